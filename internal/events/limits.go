@@ -1,0 +1,27 @@
+package events
+
+// Names with a fixed meaning.
+const (
+	Any           = "*" // the request name that means anywhere
+	DefaultQueue  = "default"
+	DefaultTenant = "default"
+)
+
+// Limits of the wire contract.
+const (
+	MaxInputBytes      = 256 << 10
+	MaxAsks            = 10_000    // in one event
+	MaxCount           = 1_000_000 // containers of one ask or submission
+	MaxEventContainers = 1_000     // containers named in one event
+	MaxSubclusters     = 256
+	MaxNodes           = 1_000_000
+	MaxLocalityNames   = 256 // nodes and racks of one submission or one demand
+	MaxIdentityBytes   = 64  // subcluster, tenant and operator names
+	MaxNameBytes       = 255 // other names
+	MaxExcluded        = 32
+	MaxConfigBytes     = 128 << 20
+
+	// MaxStepOutputs bounds one step's outputs, so that they and the commit record fit the server's
+	// default batch of 1,000 messages.
+	MaxStepOutputs = 999
+)
