@@ -1,0 +1,163 @@
+// Package natstest starts real NATS servers for tests, on loopback ports that the system chooses.
+// Everything it starts is stopped when the test ends.
+package natstest
+
+import (
+	"fmt"
+	"net"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"github.com/heddle-io/heddle/internal/natsd"
+)
+
+// Patience is how long Eventually waits. It is long enough for a busy machine.
+const Patience = time.Minute
+
+// Server is a server that a test can stop and start again, on the same port and data.
+type Server struct {
+	*natsd.Server
+	t       testing.TB
+	options natsd.Options
+}
+
+// Start starts one server with JetStream. It syncs lazily, which only a power cut could tell.
+func Start(t testing.TB, adjust ...func(*server.Options)) *Server {
+	t.Helper()
+	s := &Server{t: t, options: natsd.Options{DataDir: t.TempDir(), LazySync: true, Adjust: func(o *server.Options) {
+		for _, f := range adjust {
+			f(o)
+		}
+	}}}
+	s.Restart()
+	s.options.Listen = s.NATS().Addr().String()
+	t.Cleanup(func() { s.Close() })
+	return s
+}
+
+// Restart stops the server if it runs, and starts it again.
+func (s *Server) Restart() {
+	s.t.Helper()
+	if s.Server != nil {
+		s.Close()
+	}
+	started, err := natsd.Start(s.options)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.Server = started
+}
+
+// Conn returns a new connection to the server.
+func (s *Server) Conn(options ...nats.Option) *nats.Conn {
+	s.t.Helper()
+	return Connect(s.t, s.URL(), options...)
+}
+
+// Connect returns a connection over TCP that reconnects quickly and for ever.
+func Connect(t testing.TB, url string, options ...nats.Option) *nats.Conn {
+	t.Helper()
+	defaults := []nats.Option{nats.MaxReconnects(-1), nats.ReconnectWait(20 * time.Millisecond), nats.Timeout(Patience)}
+	conn, err := nats.Connect(url, append(defaults, options...)...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(conn.Close)
+	return conn
+}
+
+// Cluster is three servers that share one JetStream.
+type Cluster struct {
+	Servers []*Server
+	t       testing.TB
+}
+
+// StartCluster returns once the cluster can create a stream with three replicas.
+func StartCluster(t testing.TB, adjust ...func(*server.Options)) *Cluster {
+	t.Helper()
+	ports := []int{FreePort(t), FreePort(t), FreePort(t)}
+	var routes []*url.URL
+	for _, port := range ports {
+		routes = append(routes, &url.URL{Scheme: "nats", Host: fmt.Sprintf("127.0.0.1:%d", port)})
+	}
+	c := &Cluster{t: t}
+	for i, port := range ports {
+		join := func(o *server.Options) {
+			o.ServerName = fmt.Sprintf("n%d", i+1)
+			o.Cluster = server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: port}
+			o.Routes = routes
+		}
+		c.Servers = append(c.Servers, Start(t, append([]func(*server.Options){join}, adjust...)...))
+	}
+	Eventually(t, "the cluster elects a leader that knows all three servers", func() bool {
+		for _, s := range c.Servers {
+			if s.NATS().JetStreamIsLeader() && len(s.NATS().JetStreamClusterPeers()) == len(ports) {
+				return true
+			}
+		}
+		return false
+	})
+	return c
+}
+
+// URL names all the servers.
+func (c *Cluster) URL() string {
+	var urls []string
+	for _, s := range c.Servers {
+		urls = append(urls, s.URL())
+	}
+	return strings.Join(urls, ",")
+}
+
+// Conn returns a new connection to any of the servers.
+func (c *Cluster) Conn(options ...nats.Option) *nats.Conn {
+	c.t.Helper()
+	return Connect(c.t, c.URL(), options...)
+}
+
+// StreamLeader waits until a server leads the stream, and returns it.
+func (c *Cluster) StreamLeader(stream string) (leader *Server) {
+	c.t.Helper()
+	Eventually(c.t, "a server leads "+stream, func() bool {
+		for _, s := range c.Servers {
+			if s.NATS().Running() && s.NATS().JetStreamIsStreamLeader(server.DEFAULT_GLOBAL_ACCOUNT, stream) {
+				leader = s
+			}
+		}
+		return leader != nil
+	})
+	return leader
+}
+
+// FreePort returns a loopback port that was free a moment ago.
+func FreePort(t testing.TB) int {
+	t.Helper()
+	listener, err := net.Listen("tcp", natsd.AnyPort)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	return listener.Addr().(*net.TCPAddr).Port
+}
+
+// Eventually waits until holds returns true, and fails the test after Patience.
+func Eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	pace := backoff.NewExponentialBackOff(backoff.WithInitialInterval(time.Millisecond),
+		backoff.WithMaxInterval(50*time.Millisecond), backoff.WithMaxElapsedTime(Patience))
+	err := backoff.Retry(func() error {
+		if !holds() {
+			return fmt.Errorf("gave up waiting until %s", what)
+		}
+		return nil
+	}, pace)
+	if err != nil {
+		t.Fatal(err)
+	}
+}
