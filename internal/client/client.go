@@ -1,0 +1,98 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/heddle-io/heddle/internal/events"
+)
+
+// Client is a connection to one federation. It is safe for concurrent use.
+type Client struct {
+	Conn      *nats.Conn
+	JetStream jetstream.JetStream
+	Namespace events.Namespace
+
+	mu     sync.Mutex
+	guards map[*context.CancelCauseFunc]struct{}
+	denial error
+}
+
+// Connect dials NATS. The connection comes back by itself after any outage.
+func Connect(options Options, name string, extra ...nats.Option) (*Client, error) {
+	if !inboxToken.MatchString(options.Namespace) {
+		return nil, fmt.Errorf("--namespace %q: use up to 64 letters, digits, - and _", options.Namespace)
+	}
+	c := &Client{Namespace: events.Namespace(options.Namespace), guards: map[*context.CancelCauseFunc]struct{}{}}
+	own := []nats.Option{nats.MaxReconnects(-1), nats.ErrorHandler(c.onError)}
+	var err error
+	if c.Conn, err = options.Dial(name, append(own, extra...)...); err != nil {
+		return nil, err
+	}
+	if c.JetStream, err = jetstream.New(c.Conn); err != nil {
+		c.Conn.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Close ends the connection.
+func (c *Client) Close() { c.Conn.Close() }
+
+// User is the name that this connection logged in with, or "" when it has none.
+func (c *Client) User() string { return userOf(&c.Conn.Opts) }
+
+// DeniedError says that the server's permissions stopped a publish or a subscription.
+type DeniedError struct {
+	What string // the server's words, such as `Publish to "heddle.query.status"`
+}
+
+func (e *DeniedError) Error() string {
+	advice := "check that you act under your own name (--tenant, --subcluster, --operator), or connect as a user who may do this"
+	if strings.Contains(e.What, `"`+nats.InboxPrefix) {
+		advice = "name the reply subjects that this user may read with --inbox-prefix"
+	}
+	return fmt.Sprintf("no permission: NATS refused this user's %s; %s", e.What, advice)
+}
+
+// Guard returns a context that ends, with a DeniedError as its cause, as soon as the server denies
+// this connection anything. NATS reports a denial out of band, so the call that caused it would
+// otherwise just time out.
+func (c *Client) Guard(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.guards[&cancel] = struct{}{}
+	return ctx, func() {
+		cancel(nil)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.guards, &cancel)
+	}
+}
+
+// Denial is the last DeniedError of this connection, or nil.
+func (c *Client) Denial() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.denial
+}
+
+func (c *Client) onError(_ *nats.Conn, _ *nats.Subscription, err error) {
+	if !errors.Is(err, nats.ErrPermissionViolation) {
+		return
+	}
+	_, what, _ := strings.Cut(err.Error(), "Violation for ")
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.denial = &DeniedError{What: what}
+	for cancel := range c.guards {
+		(*cancel)(c.denial)
+	}
+}
