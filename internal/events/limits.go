@@ -5,6 +5,8 @@ const (
 	Any           = "*" // the request name that means anywhere
 	DefaultQueue  = "default"
 	DefaultTenant = "default"
+	// DefaultOperator sends an admin event that names no operator, such as one in an event file.
+	DefaultOperator = "operator"
 )
 
 // Limits of the wire contract.
@@ -15,9 +17,13 @@ const (
 	MaxEventContainers = 1_000     // containers named in one event
 	MaxSubclusters     = 256
 	MaxNodes           = 1_000_000
-	MaxLocalityNames   = 256 // nodes and racks of one submission or one demand
-	MaxIdentityBytes   = 64  // subcluster, tenant and operator names
-	MaxNameBytes       = 255 // other names
+	MaxLocalityNames   = 256   // nodes and racks of one submission or one demand
+	MaxIdentityBytes   = 64    // subcluster, tenant and operator names
+	MaxNameBytes       = 255   // other names
+	MaxSourceBytes     = 1024  // an event's source; its id is a name
+	MaxTraceBytes      = 512   // a longer traceparent or tracestate is dropped
+	MaxTextBytes       = 1024  // free text, such as a reason; longer text is cut
+	MaxPayloadDepth    = 1_000 // nesting, well below what a reader of the outputs can parse
 	MaxExcluded        = 32
 	MaxConfigBytes     = 128 << 20
 

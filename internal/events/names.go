@@ -1,0 +1,44 @@
+package events
+
+// An event's type is its name between these two.
+const (
+	typePrefix = "heddle."
+	typeSuffix = ".v1"
+)
+
+// Type returns the CloudEvents type for an event's name. A namespace does not change it.
+func Type(name string) string { return typePrefix + name + typeSuffix }
+
+// The names of inputs. Malformed's never appears on the wire.
+
+func (*Heartbeat) Name() string         { return "node.heartbeat" }
+func (*AppSubmitted) Name() string      { return "app.submitted" }
+func (*ContainersAsked) Name() string   { return "containers.asked" }
+func (*AppCancelled) Name() string      { return "app.cancelled" }
+func (*ContainersGranted) Name() string { return "containers.granted" }
+func (*ContainersEnded) Name() string   { return "containers.ended" }
+func (*AppRefused) Name() string        { return "app.refused" }
+func (*AppFinished) Name() string       { return "app.finished" }
+func (*SubclusterMarked) Name() string  { return "subcluster.marked" }
+func (*ConfigApplied) Name() string     { return "config.applied" }
+func (*ConfigPart) Name() string        { return "config.part" }
+func (*ViewChanged) Name() string       { return "view.changed" }
+func (*Tick) Name() string              { return "tick" }
+func (*Continue) Name() string          { return "continue" }
+func (*Malformed) Name() string         { return "malformed" }
+
+// The names of outputs.
+
+func (*AppPlaced) Name() string           { return "app.placed" }
+func (*AppHeld) Name() string             { return "app.held" }
+func (*AppRejected) Name() string         { return "app.rejected" }
+func (*AppClosed) Name() string           { return "app.closed" }
+func (*ContainersMatched) Name() string   { return "containers.matched" }
+func (*ContainersLost) Name() string      { return "containers.lost" }
+func (*ContainersHeld) Name() string      { return "containers.held" }
+func (*ContainersRejected) Name() string  { return "containers.rejected" }
+func (*ContainersRequested) Name() string { return "containers.requested" }
+func (*ContainersReleased) Name() string  { return "containers.released" }
+func (*SubclusterChanged) Name() string   { return "subcluster.changed" }
+func (*ConfigChanged) Name() string       { return "config.changed" }
+func (*InputRefused) Name() string        { return "input.refused" }

@@ -1,0 +1,93 @@
+package events
+
+import (
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// QueryErrorHeader is set, to the message, on a reply whose body is a QueryError. It is the header
+// that NATS services use, so their clients and the nats command show it.
+const QueryErrorHeader = "Nats-Service-Error"
+
+// QueryError is the reply to a query that could not be answered.
+type QueryError struct {
+	Message string `json:"error"`
+	Reason  Reason `json:"reason"`
+}
+
+func (e *QueryError) Error() string { return e.Message }
+
+// Why a query was not answered, besides the reasons for refusing an input.
+const (
+	ReasonUnavailable Reason = "unavailable" // for now: ask again
+	ReasonNotFound    Reason = "not_found"
+)
+
+// StatusReply answers the status query.
+type StatusReply struct {
+	Status
+	Workers       []WorkerStatus `json:"workers"` // the one that answers comes first
+	BadHeartbeats BadHeartbeats  `json:"bad_heartbeats"`
+}
+
+// Role is what a worker is doing.
+type Role string
+
+// The roles of a worker.
+const (
+	RoleRecovering Role = "recovering" // rebuilding its state from the streams
+	RoleStandby    Role = "standby"
+	RoleLeader     Role = "leader"
+)
+
+// WorkerStatus is what a worker says of itself.
+type WorkerStatus struct {
+	Worker  string    `json:"worker"`
+	Version string    `json:"version"`
+	Role    Role      `json:"role"`
+	Started time.Time `json:"started"`
+	// LogSeq is the last input whose decision it has committed, or as a standby, recorded.
+	LogSeq uint64 `json:"log_seq"`
+	// Lag is how many logged inputs come after LogSeq.
+	Lag uint64 `json:"lag"`
+	// Problem says, in words, what keeps it from working, such as a full stream.
+	Problem string `json:"problem,omitempty"`
+}
+
+// BadHeartbeats counts the heartbeats that the answering worker has refused since it started.
+type BadHeartbeats struct {
+	Count  uint64         `json:"count"`
+	Recent []BadHeartbeat `json:"recent,omitempty"` // the last from each of a few senders, newest first
+}
+
+// BadHeartbeat is the last heartbeat that was refused on one subject.
+type BadHeartbeat struct {
+	Subject string    `json:"subject"`
+	Message string    `json:"message"`
+	Time    time.Time `json:"time"`
+	Count   uint64    `json:"count"` // on this subject
+}
+
+// ConfigQuery asks for a config document, a piece at a time, since it can outgrow a message.
+type ConfigQuery struct {
+	Version *int32 `json:"version,omitzero"` // nil means the one in force; 0 is the built-in default
+	Offset  int    `json:"offset,omitzero"`  // the last reply's Next
+}
+
+// ConfigReply answers the config query. The document is the Text of the replies, joined.
+type ConfigReply struct {
+	InForce int32  `json:"in_force"`
+	Version int32  `json:"version"`
+	Hash    string `json:"hash"`
+	Text    string `json:"text"`
+	Next    int    `json:"next,omitzero"` // 0 on the last piece
+	// History comes with the first piece, oldest first.
+	History []ConfigVersion `json:"history,omitempty"`
+}
+
+// DryRunReply answers the dry-run query, whose request is the event that would be published.
+type DryRunReply struct {
+	// Events are the structured CloudEvents that it would cause now. A repeat causes none.
+	Events []jsontext.Value `json:"events"`
+}
