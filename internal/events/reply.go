@@ -91,3 +91,20 @@ type DryRunReply struct {
 	// Events are the structured CloudEvents that it would cause now. A repeat causes none.
 	Events []jsontext.Value `json:"events"`
 }
+
+// OutputsQuery asks for a tenant's committed decisions and refusals, on behalf of a tenant that may
+// not read the stream. With neither field set, the reply only says where the stream ends.
+type OutputsQuery struct {
+	After  uint64 `json:"after,omitzero"`   // the last reply's Next
+	LogSeq uint64 `json:"log_seq,omitzero"` // without After: begin with the decision on this input
+}
+
+// OutputsReply answers the outputs query.
+type OutputsReply struct {
+	Events []jsontext.Value `json:"events"` // structured CloudEvents, in order
+	// Next is the sequence in the decisions stream that the reply has looked up to.
+	Next uint64 `json:"next"`
+	// Decided is an input up to which all is decided, and given by this reply or an earlier one. It is
+	// 0 when the reply was cut short, and more is to be had at once.
+	Decided uint64 `json:"decided,omitzero"`
+}
