@@ -1,0 +1,44 @@
+package journal
+
+import (
+	"github.com/zeebo/xxh3"
+
+	"github.com/heddle-io/heddle/internal/events"
+)
+
+// Topic is a short hash of what a message is about, by which Find looks it up. Applications can share
+// one, so whoever finds a message checks its names. Zero is no topic.
+type Topic uint32
+
+const (
+	// ViewTopic is the topic of every subcluster.changed.
+	ViewTopic   Topic = 1
+	configTopic Topic = 2
+	// reservedTopics is kept clear of applications.
+	reservedTopics = 16
+)
+
+// AppTopic returns the topic of an application's inputs, outputs and notes.
+func AppTopic(tenant, app string) Topic {
+	return max(Topic(xxh3.HashString(tenant)*31+xxh3.HashString(app)), reservedTopics)
+}
+
+func topicOf(data any) Topic {
+	switch data.(type) {
+	case *events.SubclusterChanged:
+		return ViewTopic
+	case *events.ConfigChanged:
+		return configTopic
+	}
+	if tenant, app, ok := events.AppOf(data); ok {
+		return AppTopic(tenant, app)
+	}
+	return 0
+}
+
+func noteTopic(note *events.Note) Topic {
+	if note.App == "" {
+		return 0
+	}
+	return AppTopic(note.Tenant, note.App)
+}
