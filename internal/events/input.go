@@ -18,7 +18,7 @@ type Input struct {
 	Trace   Trace
 
 	// Key identifies the event by subject, source and id. It is zero for an entry that is never
-	// deduplicated.
+	// deduplicated: a Malformed, a ConfigPart, and what workers write.
 	Key Key
 	// Content digests the type and the decoded data, so it ignores the event's mode and spelling.
 	Content uint64
@@ -69,7 +69,7 @@ type Request struct {
 	Relax *bool  `json:"relax,omitzero"` // nil means true
 }
 
-// Locality is the short form of a preference for nodes or racks.
+// Locality is the short form of a preference for nodes or racks. Once decoded, it names at least one.
 type Locality struct {
 	Nodes []string `json:"nodes,omitempty"`
 	Racks []string `json:"racks,omitempty"`

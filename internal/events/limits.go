@@ -1,5 +1,7 @@
 package events
 
+import "math"
+
 // Names with a fixed meaning.
 const (
 	Any           = "*" // the request name that means anywhere
@@ -12,9 +14,9 @@ const (
 // Limits of the wire contract.
 const (
 	MaxInputBytes      = 256 << 10
-	MaxAsks            = 10_000    // in one event
-	MaxCount           = 1_000_000 // containers of one ask or submission
-	MaxEventContainers = 1_000     // containers named in one event
+	MaxAsks            = 10_000        // in one event
+	MaxCount           = math.MaxInt32 // containers of one ask or submission
+	MaxEventContainers = 1_000         // containers named in one event
 	MaxSubclusters     = 256
 	MaxNodes           = 1_000_000
 	MaxLocalityNames   = 256   // nodes and racks of one submission or one demand
@@ -24,6 +26,7 @@ const (
 	MaxTraceBytes      = 512   // a longer traceparent or tracestate is dropped
 	MaxTextBytes       = 1024  // free text, such as a reason; longer text is cut
 	MaxPayloadDepth    = 1_000 // nesting, well below what a reader of the outputs can parse
+	MaxAttributes      = 128   // of one event, extensions included
 	MaxExcluded        = 32
 	MaxConfigBytes     = 128 << 20
 

@@ -85,9 +85,6 @@ func (ns Namespace) OutFilter() string { return string(ns) + ".out.>" }
 // HeartbeatFilter matches heartbeats, those with a malformed sender included.
 func (ns Namespace) HeartbeatFilter() string { return string(ns) + ".heartbeat.>" }
 
-// QueryFilter matches every query.
-func (ns Namespace) QueryFilter() string { return string(ns) + ".query.>" }
-
 // Input is the subject on which a sender of this kind writes.
 func (ns Namespace) Input(kind Kind, sender string) string {
 	if kind == KindHeartbeat || kind == KindSys {
@@ -113,6 +110,7 @@ const (
 	sysView     = "view"
 	sysTick     = "tick"
 	sysContinue = "continue"
+	sysClaim    = "claim"
 )
 
 // SysView is where the fold logs ViewChanged.
@@ -123,6 +121,12 @@ func (ns Namespace) SysTick() string { return ns.Input(KindSys, sysTick) }
 
 // SysContinue is where the worker logs Continue.
 func (ns Namespace) SysContinue() string { return ns.Input(KindSys, sysContinue) }
+
+// SysClaim is where a new leader logs the Continue that fences the old leader's writes to the log.
+func (ns Namespace) SysClaim() string { return ns.Input(KindSys, sysClaim) }
+
+// WorkerStatus is where workers tell each other their role and lag, on core NATS.
+func (ns Namespace) WorkerStatus() string { return string(ns) + ".worker.status" }
 
 // OutPlacement is where a tenant reads what became of its applications.
 func (ns Namespace) OutPlacement(tenant string) string {
@@ -183,24 +187,4 @@ func (ns Namespace) ParseInput(subject string) (kind Kind, sender string, ok boo
 		return kind, UnknownSender, false
 	}
 	return kind, sender, true
-}
-
-// QueryStatus answers with a WorkerStatus.
-func (ns Namespace) QueryStatus() string { return string(ns) + ".query.status" }
-
-// QueryConfig answers a ConfigQuery with a ConfigReply.
-func (ns Namespace) QueryConfig() string { return string(ns) + ".query.config" }
-
-// QueryAllApps answers an AppsQuery about any tenant with an AppsPage.
-func (ns Namespace) QueryAllApps() string { return string(ns) + ".query.apps" }
-
-// QueryApps answers an AppsQuery about one tenant with an AppsPage.
-func (ns Namespace) QueryApps(tenant string) string { return ns.QueryAllApps() + "." + tenant }
-
-// QueryDryRun answers an app.submitted event with a DryRunReply.
-func (ns Namespace) QueryDryRun(tenant string) string { return string(ns) + ".query.dryrun." + tenant }
-
-// QueryDesired answers a DesiredQuery with a DesiredPage.
-func (ns Namespace) QueryDesired(subcluster string) string {
-	return string(ns) + ".query.desired." + subcluster
 }
