@@ -42,10 +42,10 @@ bench: ## Measure throughput and latency beside the baselines (options: ARGS=...
 	$(GO) run ./bench $(ARGS)
 
 faults: ## Run the long fault suite
-	$(GO) test -tags faults -timeout 0 ./test/faults
+	$(GO) test ./test/faults -run TestFaults -v -count=1 -timeout 0 -faults 500 $(ARGS)
 
-cluster: build ## Start three NATS servers and two workers on loopback
-	deploy/nats/cluster.sh
+cluster: ## Start three NATS servers and two workers on loopback
+	$(GO) run ./deploy/cluster $(ARGS)
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@set -e; for package in $$($(GO) list ./...); do \
