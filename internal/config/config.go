@@ -1,6 +1,7 @@
 package config
 
 import (
+	"strings"
 	"time"
 
 	"github.com/heddle-io/heddle/internal/resolver"
@@ -25,7 +26,50 @@ type Config struct {
 
 	// Policies holds each entry of `queues` by its key, and always has "*".
 	Policies map[string]*Policy
+
+	patterns map[string]*Policy // the `prefix.*` entries, by "prefix."
+	document []byte
+	hash     string
 }
+
+// The key of the entry for every queue without its own, and the queue of an application that names none.
+const (
+	anyQueue     = "*"
+	defaultQueue = "default"
+)
+
+// Default returns the config of an empty document.
+func Default() *Config {
+	c, err := Decode([]byte("{}"))
+	if err != nil {
+		panic(err)
+	}
+	return c
+}
+
+// Policy returns the entry that governs a queue: its own, else the longest `prefix.*`, else "*". Letter
+// case matters, as it does in YARN. It does not allocate.
+func (c *Config) Policy(queue string) *Policy {
+	if queue == "" {
+		queue = defaultQueue
+	}
+	if p, ok := c.Policies[queue]; ok {
+		return p
+	}
+	for dot := strings.LastIndexByte(queue, '.'); dot >= 0; dot = strings.LastIndexByte(queue[:dot], '.') {
+		if p, ok := c.patterns[queue[:dot+1]]; ok {
+			return p
+		}
+	}
+	return c.Policies[anyQueue]
+}
+
+// Document returns the document as it is logged: compact JSON with sorted keys and the machine list
+// inlined, holding only what was written. The caller must not change it.
+func (c *Config) Document() []byte { return c.document }
+
+// Hash returns the SHA-256 of Document in hex. Comments, layout and the order of keys do not affect it.
+func (c *Config) Hash() string { return c.hash }
 
 // Policy is one entry of `queues`, completed from "*" and the defaults.
 type Policy struct {
@@ -78,6 +122,11 @@ const (
 	RouteReject         Route = "reject"
 )
 
+var routes = []Route{
+	RouteLocality, RouteWeightedRandom, RouteUniformRandom, RoutePriority, RouteLoad,
+	RoutePack, RouteHash, RouteSticky, RouteReject,
+}
+
 // Split is a rule that deals an application's asks out to subclusters.
 type Split string
 
@@ -88,3 +137,5 @@ const (
 	SplitHome      Split = "home"
 	SplitReject    Split = "reject"
 )
+
+var splits = []Split{SplitMulticast, SplitBroadcast, SplitHome, SplitReject}

@@ -183,6 +183,14 @@ func ownUnit(name string) Unit {
 	return ""
 }
 
+// plainUnit is what the amount is counted in where there is no Catalog.
+func (a Amount) plainUnit() Unit {
+	if rank(a.Name) < customRank {
+		return ownUnit(a.Name)
+	}
+	return a.Unit
+}
+
 // In returns the amount as a whole number of the type's own unit, which is also what a bare number is
 // taken to be in. It fails with an *OverflowError.
 func (a Amount) In(own Unit, round Rounding) (int64, error) {

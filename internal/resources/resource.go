@@ -71,15 +71,14 @@ func (r Resource) Get(name string) (Amount, bool) {
 func (r Resource) Whole(round Rounding) (Resource, error) {
 	whole := append(make(Resource, 0, len(r)+2), Amount{Name: Memory}, Amount{Name: VCores})
 	for _, a := range r {
-		own, unit := a.Unit, a.Unit
-		if rank(a.Name) < customRank {
-			own, unit = ownUnit(a.Name), ""
-		}
-		value, err := a.In(own, round)
+		value, err := a.In(a.plainUnit(), round)
 		if err != nil {
 			return nil, err
 		}
-		if whole, err = whole.set(Amount{Name: a.Name, Value: value, Unit: unit}); err != nil {
+		if a.Value, a.Decimals = value, 0; rank(a.Name) < customRank {
+			a.Unit = ""
+		}
+		if whole, err = whole.set(a); err != nil {
 			return nil, err
 		}
 	}
