@@ -1,0 +1,74 @@
+package fold
+
+import (
+	"encoding/binary"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/heddle-io/heddle/internal/events"
+	"github.com/heddle-io/heddle/internal/resources"
+)
+
+// pool counts the running, reporting nodes of one label by what they have free. Writing a view then
+// takes time for each distinct shape, and none for each node.
+type pool struct {
+	label  string
+	nodes  int
+	shapes []*shape
+	byKey  map[xxh3.Uint128]*shape
+	spare  []*shape // emptied, and reused so that changing room does not allocate
+	bytes  []byte
+
+	changed bool
+	room    events.FreeRoom // as last summed up, from at most limit shapes
+	limit   int
+}
+
+// shape is an amount of free room, and how many nodes have exactly that.
+type shape struct {
+	free  resources.Vector
+	nodes int32
+	index int32 // in pool.shapes
+	key   xxh3.Uint128
+}
+
+func newPool(label string) *pool {
+	return &pool{label: label, byKey: make(map[xxh3.Uint128]*shape)}
+}
+
+// add counts a node that has this much free. The vector has no trailing zeros.
+func (p *pool) add(free resources.Vector) *shape {
+	p.bytes = p.bytes[:0]
+	for _, amount := range free {
+		p.bytes = binary.LittleEndian.AppendUint64(p.bytes, uint64(amount))
+	}
+	key := xxh3.Hash128(p.bytes)
+	s := p.byKey[key]
+	if s == nil {
+		if last := len(p.spare) - 1; last >= 0 {
+			s, p.spare = p.spare[last], p.spare[:last]
+		} else {
+			s = new(shape)
+		}
+		*s = shape{free: append(s.free[:0], free...), index: int32(len(p.shapes)), key: key}
+		p.shapes = append(p.shapes, s)
+		p.byKey[key] = s
+	}
+	s.nodes++
+	p.nodes++
+	p.changed = true
+	return s
+}
+
+func (p *pool) remove(s *shape) {
+	p.nodes--
+	p.changed = true
+	if s.nodes--; s.nodes > 0 {
+		return
+	}
+	last := p.shapes[len(p.shapes)-1]
+	p.shapes[s.index], last.index = last, s.index
+	p.shapes = p.shapes[:len(p.shapes)-1]
+	delete(p.byKey, s.key)
+	p.spare = append(p.spare, s)
+}

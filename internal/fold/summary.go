@@ -1,0 +1,164 @@
+package fold
+
+import (
+	"slices"
+
+	"github.com/heddle-io/heddle/internal/events"
+	"github.com/heddle-io/heddle/internal/resources"
+)
+
+// summariser reduces a pool to a bounded number of shapes. It keeps only buffers between calls.
+//
+// Shapes are put in groups, and a group is reported as the least that any of its nodes has of each
+// type, so the summary never overstates. First the roomiest shape of each type gets a group to itself.
+// Then the group that hides the greatest part of some type's total is cut in two, again and again. A few
+// GPUs are a greater part of their total than a few cores, so scarce types are told apart first.
+type summariser struct {
+	width  int
+	rows   []int64 // for each shape, its amounts and then its count of nodes
+	total  resources.Vector
+	sums   resources.Vector
+	floors []int64
+	groups []group
+}
+
+// group is a run of rows.
+type group struct {
+	from, to int
+	floor    resources.Vector
+	nodes    int64
+	// hidden is the greatest part of a type's total that floor leaves out. Cutting that type at its mean
+	// leaves rows on both sides.
+	hidden  float64
+	cutType int
+	cutAt   int64
+}
+
+func (z *summariser) summarise(p *pool, catalog *resources.Catalog, limit int) events.FreeRoom {
+	z.load(p, catalog.Len(), limit)
+	if len(p.shapes) <= limit {
+		for i := range p.shapes {
+			z.groups = append(z.groups, group{floor: z.row(i)[:z.width], nodes: z.row(i)[z.width]})
+		}
+	} else {
+		z.merge(len(p.shapes), limit)
+	}
+
+	slices.SortFunc(z.groups, func(a, b group) int { return slices.Compare(b.floor, a.floor) })
+	room := events.FreeRoom{
+		Label:  p.label,
+		Total:  catalog.Resource(z.total),
+		Shapes: make([]events.FreeShape, len(z.groups)),
+	}
+	for i, g := range z.groups {
+		room.Shapes[i] = events.FreeShape{Free: catalog.Resource(g.floor), Nodes: int32(g.nodes)}
+	}
+	return room
+}
+
+func (z *summariser) load(p *pool, width, limit int) {
+	z.width, z.groups = width, z.groups[:0]
+	z.total, z.sums = zeroed(z.total, width), zeroed(z.sums, width)
+	z.rows = zeroed(z.rows, len(p.shapes)*(width+1))
+	z.floors = slices.Grow(z.floors[:0], 2*limit*width) // every group ever made, so that none moves
+	for i, s := range p.shapes {
+		row := z.row(i)
+		row[width] = int64(s.nodes)
+		for t, amount := range s.free {
+			row[t] = amount
+			z.total[t] += amount * int64(s.nodes)
+		}
+	}
+}
+
+func zeroed(buffer []int64, length int) []int64 {
+	buffer = slices.Grow(buffer[:0], length)[:length]
+	clear(buffer)
+	return buffer
+}
+
+func (z *summariser) row(i int) []int64 { return z.rows[i*(z.width+1):][:z.width+1] }
+
+func (z *summariser) swap(i, j int) {
+	a, b := z.row(i), z.row(j)
+	for t := range a {
+		a[t], b[t] = b[t], a[t]
+	}
+}
+
+// merge puts more than limit rows into limit groups.
+func (z *summariser) merge(rows, limit int) {
+	// Custom types go first, in case there are more types than groups.
+	alone := 0
+	for t := z.width - 1; t >= 0 && alone < limit-1; t-- {
+		if z.total[t] == 0 {
+			continue
+		}
+		if best := z.roomiest(t, rows); best >= alone {
+			z.swap(alone, best)
+			z.groups = append(z.groups, z.group(alone, alone+1))
+			alone++
+		}
+	}
+	z.groups = append(z.groups, z.group(alone, rows))
+
+	for len(z.groups) < limit {
+		worst := 0
+		for i := range z.groups {
+			if z.groups[i].hidden > z.groups[worst].hidden {
+				worst = i
+			}
+		}
+		g := z.groups[worst]
+		middle := z.partition(g)
+		z.groups[worst] = z.group(g.from, middle)
+		z.groups = append(z.groups, z.group(middle, g.to))
+	}
+}
+
+// roomiest returns the row with most of a type, and among those, with most of the others.
+func (z *summariser) roomiest(t, rows int) int {
+	best, most := 0, z.row(0)
+	for i := 1; i < rows; i++ {
+		if row := z.row(i); row[t] > most[t] || row[t] == most[t] && slices.Compare(row, most) > 0 {
+			best, most = i, row
+		}
+	}
+	return best
+}
+
+func (z *summariser) group(from, to int) group {
+	z.floors = append(z.floors, z.row(from)[:z.width]...)
+	g := group{from: from, to: to, floor: z.floors[len(z.floors)-z.width:]}
+	floor, sums := g.floor, z.sums
+	clear(sums)
+	for i := from; i < to; i++ {
+		row := z.row(i)
+		nodes := row[z.width]
+		g.nodes += nodes
+		for t, amount := range row[:z.width] {
+			floor[t] = min(floor[t], amount)
+			sums[t] += amount * nodes
+		}
+	}
+	for t, sum := range sums {
+		if left := sum - floor[t]*g.nodes; left > 0 {
+			if hidden := float64(left) / float64(z.total[t]); hidden > g.hidden {
+				g.hidden, g.cutType, g.cutAt = hidden, t, sum/g.nodes
+			}
+		}
+	}
+	return g
+}
+
+// partition moves the rows above a group's cut to its end, and returns where they begin.
+func (z *summariser) partition(g group) int {
+	middle := g.from
+	for i := g.from; i < g.to; i++ {
+		if z.row(i)[g.cutType] <= g.cutAt {
+			z.swap(middle, i)
+			middle++
+		}
+	}
+	return middle
+}
