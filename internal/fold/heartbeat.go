@@ -180,8 +180,7 @@ func (f *Fold) setFree(n *node, available resources.Resource, free resources.Vec
 	if n.pool == nil || slices.Equal(free, n.shape.free) {
 		return
 	}
-	n.pool.remove(n.shape)
-	n.shape = n.pool.add(free)
+	n.shape = n.pool.change(n.shape, free)
 	f.figuresChanged(n.subcluster)
 }
 

@@ -9,8 +9,12 @@ import (
 	"github.com/heddle-io/heddle/internal/resources"
 )
 
+// maxShared bounds the shapes that a pool looks up for nodes to share. Past it, hardly two nodes are
+// alike, and a table that misses the processor's cache would cost more than it saves.
+const maxShared = 2 * MaxShapes
+
 // pool counts the running, reporting nodes of one label by what they have free. Writing a view then
-// takes time for each distinct shape, and none for each node.
+// takes time for each shape, and none for each node that shares one.
 type pool struct {
 	label  string
 	nodes  int
@@ -29,7 +33,7 @@ type shape struct {
 	free  resources.Vector
 	nodes int32
 	index int32 // in pool.shapes
-	key   xxh3.Uint128
+	key   xxh3.Uint128 // in pool.byKey, or zero if it is not shared
 }
 
 func newPool(label string) *pool {
@@ -50,14 +54,28 @@ func (p *pool) add(free resources.Vector) *shape {
 		} else {
 			s = new(shape)
 		}
-		*s = shape{free: append(s.free[:0], free...), index: int32(len(p.shapes)), key: key}
+		*s = shape{free: append(s.free[:0], free...), index: int32(len(p.shapes))}
 		p.shapes = append(p.shapes, s)
-		p.byKey[key] = s
+		if len(p.byKey) < maxShared {
+			s.key, p.byKey[key] = key, s
+		}
 	}
 	s.nodes++
 	p.nodes++
 	p.changed = true
 	return s
+}
+
+func (s *shape) shared() bool { return s.key != xxh3.Uint128{} }
+
+// change counts a node under other free room.
+func (p *pool) change(s *shape, free resources.Vector) *shape {
+	if !s.shared() && len(p.byKey) == maxShared {
+		s.free, p.changed = append(s.free[:0], free...), true
+		return s
+	}
+	p.remove(s)
+	return p.add(free)
 }
 
 func (p *pool) remove(s *shape) {
@@ -69,6 +87,8 @@ func (p *pool) remove(s *shape) {
 	last := p.shapes[len(p.shapes)-1]
 	p.shapes[s.index], last.index = last, s.index
 	p.shapes = p.shapes[:len(p.shapes)-1]
-	delete(p.byKey, s.key)
+	if s.shared() {
+		delete(p.byKey, s.key)
+	}
 	p.spare = append(p.spare, s)
 }

@@ -48,10 +48,13 @@ func (z *summariser) summarise(p *pool, catalog *resources.Catalog, limit int) e
 	room := events.FreeRoom{
 		Label:  p.label,
 		Total:  catalog.Resource(z.total),
-		Shapes: make([]events.FreeShape, len(z.groups)),
+		Shapes: make([]events.FreeShape, 0, len(z.groups)),
 	}
 	for i, g := range z.groups {
-		room.Shapes[i] = events.FreeShape{Free: catalog.Resource(g.floor), Nodes: int32(g.nodes)}
+		if i == 0 || !slices.Equal(g.floor, z.groups[i-1].floor) {
+			room.Shapes = append(room.Shapes, events.FreeShape{Free: catalog.Resource(g.floor)})
+		}
+		room.Shapes[len(room.Shapes)-1].Nodes += int32(g.nodes)
 	}
 	return room
 }
@@ -86,21 +89,23 @@ func (z *summariser) swap(i, j int) {
 	}
 }
 
-// merge puts more than limit rows into limit groups.
+// merge puts more than limit rows into at most limit groups.
 func (z *summariser) merge(rows, limit int) {
 	// Custom types go first, in case there are more types than groups.
-	alone := 0
-	for t := z.width - 1; t >= 0 && alone < limit-1; t-- {
+	rest := 0
+	for t := z.width - 1; t >= 0 && len(z.groups) < limit-1; t-- {
 		if z.total[t] == 0 {
 			continue
 		}
-		if best := z.roomiest(t, rows); best >= alone {
-			z.swap(alone, best)
-			z.groups = append(z.groups, z.group(alone, alone+1))
-			alone++
+		if best := z.roomiest(t, rows); best >= rest {
+			z.swap(rest, best)
+			end := z.gatherEqual(rest, rows)
+			z.groups, rest = append(z.groups, z.group(rest, end)), end
 		}
 	}
-	z.groups = append(z.groups, z.group(alone, rows))
+	if rest < rows {
+		z.groups = append(z.groups, z.group(rest, rows))
+	}
 
 	for len(z.groups) < limit {
 		worst := 0
@@ -110,10 +115,25 @@ func (z *summariser) merge(rows, limit int) {
 			}
 		}
 		g := z.groups[worst]
+		if g.hidden == 0 {
+			return
+		}
 		middle := z.partition(g)
 		z.groups[worst] = z.group(g.from, middle)
 		z.groups = append(z.groups, z.group(middle, g.to))
 	}
+}
+
+// gatherEqual moves the later rows that have the same amounts as one up behind it, and returns their end.
+func (z *summariser) gatherEqual(first, rows int) int {
+	end, amounts := first+1, z.row(first)[:z.width]
+	for i := end; i < rows; i++ {
+		if slices.Equal(z.row(i)[:z.width], amounts) {
+			z.swap(end, i)
+			end++
+		}
+	}
+	return end
 }
 
 // roomiest returns the row with most of a type, and among those, with most of the others.

@@ -33,9 +33,13 @@ func (r room) holds(size room) bool { return r[0] >= size[0] && r[1] >= size[1] 
 func summarise(t *testing.T, random *rand.Rand, nodes []room) events.FreeRoom {
 	r := newRig(t, fold.Origin{})
 	capacity := room{1 << 20, 256, 8}.resource()
-	for _, order := range [][]int{random.Perm(len(nodes)), random.Perm(len(nodes))} {
-		for i, pick := range order {
-			r.beat("a", events.NodeBeat{Node: fmt.Sprint(i), Capacity: capacity, Available: nodes[pick].resource(), State: events.NodeRunning})
+	for _, final := range []bool{false, true} {
+		for _, i := range random.Perm(len(nodes)) {
+			free := room{int64(i), 1, 0}
+			if final {
+				free = nodes[i]
+			}
+			r.beat("a", events.NodeBeat{Node: fmt.Sprint(i), Capacity: capacity, Available: free.resource(), State: events.NodeRunning})
 		}
 		r.pass(2 * time.Second)
 	}
