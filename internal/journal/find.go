@@ -120,3 +120,33 @@ func (c *Commit) appendMentions(mentions []Mention, topic Topic) []Mention {
 	}
 	return mentions
 }
+
+// CommitOf returns the commit that decided an input: the first one kept if that has been trimmed, and
+// the last one if the input is not decided yet.
+func (j *Journal) CommitOf(ctx context.Context, input uint64) (Commit, error) {
+	best, err := j.Head(ctx)
+	if err != nil {
+		return Commit{}, err
+	}
+	// No record before low reaches the input, and best is the first at or after high.
+	for low, high := uint64(1), best.Seq; low < high && best.LastInput >= input && best.FirstInput() > input; {
+		middle := low + (high-low)/2
+		record, found, err := j.get(ctx, j.names.decisions, lookup{Seq: middle, Next: j.names.commit})
+		if err != nil {
+			return Commit{}, err
+		}
+		if !found {
+			return Commit{}, gap(j.names.decisions, best.Seq, best.Seq)
+		}
+		c, err := j.names.readCommit(&record)
+		if err != nil {
+			return Commit{}, err
+		}
+		if c.LastInput >= input {
+			best, high = c, middle
+		} else {
+			low = c.Seq + 1
+		}
+	}
+	return best, nil
+}

@@ -64,7 +64,7 @@ func namesOf(ns events.Namespace) names {
 		bucket:    stream + "SNAPSHOTS",
 		objects:   "OBJ_" + stream + "SNAPSHOTS",
 		commit:    subject + "commit",
-		claim:     subject + "sys.claim",
+		claim:     ns.SysClaim(),
 		indexMark: subject + "index.mark",
 		shard:     subject + "index.",
 		payload:   subject + "payload.",

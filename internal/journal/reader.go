@@ -106,6 +106,12 @@ func (r *Reader) askLeader(ctx context.Context) (idle bool, err error) {
 	return false, nil
 }
 
+// ScanDecisions visits, in order and until visit fails, the messages after a sequence that the
+// decision stream holds on a subject. It misses none that the stream leader had when it was called.
+func (j *Journal) ScanDecisions(ctx context.Context, filter string, after uint64, visit func(*Entry) error) error {
+	return j.scan(ctx, j.names.decisions, filter, after, visit)
+}
+
 // scan visits, in order, the messages after a sequence that a stream now holds on a subject.
 func (j *Journal) scan(ctx context.Context, stream, filter string, after uint64, visit func(*Entry) error) error {
 	last, found, err := j.get(ctx, stream, lookup{Last: filter})

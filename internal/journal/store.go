@@ -140,14 +140,14 @@ func (j *Journal) Recover(ctx context.Context, restore func(io.Reader) error) (C
 		j.log.Warn("passing over a damaged snapshot", "snapshot", info.Name, "error", err)
 		damage = append(damage, err)
 	}
-	if err := j.CheckBeginning(ctx); err != nil {
+	if err := j.checkBeginning(ctx); err != nil {
 		return Commit{}, errors.Join(append([]error{fmt.Errorf("there is no sound snapshot to start from: %w", err)}, damage...)...)
 	}
 	return Commit{}, nil
 }
 
-// CheckBeginning returns an ErrBroken unless both streams still hold their first message.
-func (j *Journal) CheckBeginning(ctx context.Context) error {
+// checkBeginning returns an ErrBroken unless both streams still hold their first message.
+func (j *Journal) checkBeginning(ctx context.Context) error {
 	for _, stream := range []string{j.names.log, j.names.decisions} {
 		extent, err := j.extent(ctx, stream)
 		if err != nil {

@@ -47,9 +47,12 @@ func (l *Leader) claimLog(ctx context.Context) error {
 	if head.Term != l.term {
 		return ErrFenced
 	}
-	claim := events.Message{Subject: j.names.claim, Header: expecting("", last.Seq)}
+	claim, err := j.ns.EncodeInput(events.Envelope{ID: term}, &events.Continue{})
+	if err != nil {
+		return err
+	}
+	claim.Subject, claim.Header = j.names.claim, expecting("", last.Seq)
 	claim.Header[termHeader] = []string{term}
-	claim.Data = fmt.Appendf(nil, `{"specversion":"1.0","id":"claim-%s","source":"heddle","type":"heddle.continue.v1","data":{}}`, term)
 	seq, err := j.publish(ctx, []events.Message{claim})
 	if codeOf(err) == jetstream.JSErrCodeStreamWrongLastSequence {
 		return errors.New("another claim reached the log first")

@@ -18,9 +18,10 @@ const (
 	reservedTopics = 16
 )
 
-// AppTopic returns the topic of an application's inputs, outputs and notes.
-func AppTopic(tenant, app string) Topic {
-	return max(Topic(xxh3.HashString(tenant)*31+xxh3.HashString(app)), reservedTopics)
+// AppTopic returns the topic of an application's inputs, outputs and notes. It leaves out the tenant,
+// so that an application can be found by its name alone.
+func AppTopic(app string) Topic {
+	return max(Topic(xxh3.HashString(app)), reservedTopics)
 }
 
 func topicOf(data any) Topic {
@@ -30,8 +31,8 @@ func topicOf(data any) Topic {
 	case *events.ConfigChanged:
 		return configTopic
 	}
-	if tenant, app, ok := events.AppOf(data); ok {
-		return AppTopic(tenant, app)
+	if _, app, ok := events.AppOf(data); ok {
+		return AppTopic(app)
 	}
 	return 0
 }
@@ -40,5 +41,5 @@ func noteTopic(note *events.Note) Topic {
 	if note.App == "" {
 		return 0
 	}
-	return AppTopic(note.Tenant, note.App)
+	return AppTopic(note.App)
 }

@@ -46,6 +46,11 @@ func (j *Journal) Trim(ctx context.Context, history time.Duration, restore func(
 	}
 	var needless []SnapshotInfo
 	if base != nil {
+		// First of all, so that the decisions always begin at a snapshot's commit: an audit can then
+		// tell trimming from loss.
+		if err := j.purgeBefore(ctx, j.names.decisions, base.Commit.Seq); err != nil {
+			return done, err
+		}
 		done.Base = base.Commit
 		at := slices.IndexFunc(list, func(s SnapshotInfo) bool { return s.CommitSeq >= base.Commit.Seq })
 		needless, list = slices.Clone(list[:at]), list[at:]
@@ -113,12 +118,9 @@ func crowded(list []SnapshotInfo, history time.Duration) (needless []SnapshotInf
 	return needless
 }
 
-// cutBack frees what it can before it copies the inputs that are still needed, so that it also works
-// on a full disk.
+// cutBack trims the index and the log. It frees what it can before it copies the inputs that are still
+// needed, so that it also works on a full disk.
 func (j *Journal) cutBack(ctx context.Context, base *Snapshot) error {
-	if err := j.purgeBefore(ctx, j.names.decisions, base.Commit.Seq); err != nil {
-		return err
-	}
 	if err := j.trimIndex(ctx, base.Commit.Seq); err != nil {
 		return err
 	}
