@@ -1,11 +1,13 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -13,23 +15,31 @@ import (
 	"github.com/heddle-io/heddle/internal/events"
 )
 
-// Client is a connection to one federation. It is safe for concurrent use.
+// Client is a connection to one federation. It is safe for concurrent use. Its calls retry what may
+// pass, until their context ends.
 type Client struct {
 	Conn      *nats.Conn
 	JetStream jetstream.JetStream
 	Namespace events.Namespace
 
-	mu     sync.Mutex
-	guards map[*context.CancelCauseFunc]struct{}
-	denial error
+	// Once the log or a worker has answered, its absence is an outage to sit out, not a mistake.
+	logSeen, workerSeen atomic.Bool
+
+	mu      sync.Mutex
+	guards  map[*context.CancelCauseFunc]struct{}
+	denial  error
+	flushed error // the connection's last error at the last Flush
 }
 
 // Connect dials NATS. The connection comes back by itself after any outage.
 func Connect(options Options, name string, extra ...nats.Option) (*Client, error) {
-	if !inboxToken.MatchString(options.Namespace) {
-		return nil, fmt.Errorf("--namespace %q: use up to 64 letters, digits, - and _", options.Namespace)
+	c := &Client{
+		Namespace: cmp.Or(events.Namespace(options.Namespace), events.DefaultNamespace),
+		guards:    map[*context.CancelCauseFunc]struct{}{},
 	}
-	c := &Client{Namespace: events.Namespace(options.Namespace), guards: map[*context.CancelCauseFunc]struct{}{}}
+	if err := c.Namespace.Validate(); err != nil {
+		return nil, err
+	}
 	own := []nats.Option{nats.MaxReconnects(-1), nats.ErrorHandler(c.onError)}
 	var err error
 	if c.Conn, err = options.Dial(name, append(own, extra...)...); err != nil {
@@ -77,6 +87,17 @@ func (c *Client) Guard(ctx context.Context) (context.Context, context.CancelFunc
 	}
 }
 
+// guarded runs a call that knows nothing of denials, and fails at once with the denial if there is one.
+func (c *Client) guarded(ctx context.Context, call func(context.Context) error) error {
+	ctx, release := c.Guard(ctx)
+	defer release()
+	err := call(ctx)
+	if denial, denied := errors.AsType[*DeniedError](context.Cause(ctx)); denied && err != nil {
+		return denial
+	}
+	return err
+}
+
 // Denial is the last DeniedError of this connection, or nil.
 func (c *Client) Denial() error {
 	c.mu.Lock()
@@ -85,14 +106,23 @@ func (c *Client) Denial() error {
 }
 
 func (c *Client) onError(_ *nats.Conn, _ *nats.Subscription, err error) {
-	if !errors.Is(err, nats.ErrPermissionViolation) {
+	denial := denialOf(err)
+	if denial == nil {
 		return
 	}
-	_, what, _ := strings.Cut(err.Error(), "Violation for ")
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.denial = &DeniedError{What: what}
+	c.denial = denial
 	for cancel := range c.guards {
-		(*cancel)(c.denial)
+		(*cancel)(denial)
 	}
+}
+
+// denialOf returns a DeniedError for the server's report of a denial, and nil for anything else.
+func denialOf(err error) error {
+	if !errors.Is(err, nats.ErrPermissionViolation) {
+		return nil
+	}
+	_, what, _ := strings.Cut(err.Error(), "Violation for ")
+	return &DeniedError{What: what}
 }

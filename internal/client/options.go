@@ -12,6 +12,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/synadia-io/orbit.go/natscontext"
+
+	"github.com/heddle-io/heddle/internal/events"
 )
 
 // Options says which NATS to use, and as whom. The tags make it a set of kong flags, named as in the
@@ -50,7 +52,7 @@ func (o Options) Dial(name string, extra ...nats.Option) (*nats.Conn, error) {
 			final.Servers = strings.Split(strings.ReplaceAll(o.URL, " ", ""), ",")
 		}
 		servers = strings.Join(final.Servers, ",")
-		if user := userOf(final); final.InboxPrefix == "" && inboxToken.MatchString(user) {
+		if user := userOf(final); final.InboxPrefix == "" && events.ValidIdentity(user) {
 			final.InboxPrefix = nats.InboxPrefix + user
 		}
 		return nil
@@ -74,9 +76,6 @@ func (o Options) Dial(name string, extra ...nats.Option) (*nats.Conn, error) {
 	}
 	return nil, &DialError{Servers: Redact(cmp.Or(servers, nats.DefaultURL)), Err: err}
 }
-
-// inboxToken matches the user names that can stand as one token of a subject.
-var inboxToken = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 
 func (o Options) natsOptions() ([]nats.Option, error) {
 	var options []nats.Option

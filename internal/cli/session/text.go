@@ -93,6 +93,9 @@ func (a argument) Format(state fmt.State, verb rune) {
 	_, _ = io.WriteString(state, text)
 }
 
+// PrintsToTerminal reports whether a person, not a file or a pipe, gets the standard output.
+func (s *Session) PrintsToTerminal() bool { return isTerminal(s.Stdout) }
+
 func isTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
