@@ -33,17 +33,23 @@ func Parse(path string, text []byte) (*Config, error) {
 	return c, err
 }
 
-func parse(folder string, text []byte) (c *Config, err error) {
-	document := jsontext.Value(text)
-	if !document.IsValid(jsontext.AllowDuplicateNames(true)) {
-		if document, err = yamlToJSON(text); err != nil {
-			return nil, err
-		}
+func parse(folder string, text []byte) (*Config, error) {
+	document, err := toJSON(text)
+	if err != nil {
+		return nil, err
 	}
 	if document, err = inlineMachineList(folder, document); err != nil {
 		return nil, err
 	}
 	return Decode(document)
+}
+
+// toJSON spares a JSON file the YAML reader, which takes far more memory and lacks some of JSON's escapes.
+func toJSON(text []byte) (jsontext.Value, error) {
+	if jsontext.Value(text).IsValid(jsontext.AllowDuplicateNames(true)) {
+		return text, nil
+	}
+	return yamlToJSON(text)
 }
 
 // inlineMachineList replaces a path under `machines` with what that file lists.

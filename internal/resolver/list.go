@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/heddle-io/heddle/internal/textfile"
 )
@@ -98,6 +99,8 @@ func (c columns) machine(row textfile.Row) (Machine, error) {
 		return m, fmt.Errorf("%.80q is not node,subcluster,rack: separate the fields with commas, or start a comment with #", row.Cells[0])
 	case len(row.Cells) > c.count:
 		return m, fmt.Errorf("the row has %d fields where %d are expected (node,subcluster,rack)", len(row.Cells), c.count)
+	case strings.HasPrefix(m.Node, "/"):
+		return m, fmt.Errorf("%.80q is a rack, not a node: write node,subcluster,rack, or name the columns in a header", m.Node)
 	case m.Rack == "" && c.rack >= 0:
 		return m, errors.New("the rack is missing: a row is node,subcluster,rack")
 	}

@@ -2,7 +2,6 @@ package resources
 
 import (
 	"errors"
-	"fmt"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -28,6 +27,7 @@ func (r Resource) Proto() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	whole = whole.inYARNOrder()
 	whole[MemoryIndex].Name, whole[MemoryIndex].Unit = yarnMemory, MemoryUnit
 	whole[VCoresIndex].Value = int64(Narrow(whole[VCoresIndex].Value))
 
@@ -118,7 +118,7 @@ func eachField(data []byte, visit func(protoField) error) error {
 	for len(data) > 0 {
 		number, kind, length := protowire.ConsumeField(data)
 		if length < 0 {
-			return fmt.Errorf("not a ResourceProto: %w", errBrokenField)
+			return errBrokenField
 		}
 		_, _, tagLength := protowire.ConsumeTag(data)
 		f := protoField{number: number, kind: kind}
@@ -138,4 +138,4 @@ func eachField(data []byte, visit func(protoField) error) error {
 
 // errBrokenField stands in for the protobuf library's errors, whose text varies from build to build on
 // purpose. Ours ends up in decisions, which an audit compares byte for byte.
-var errBrokenField = errors.New("a field is cut short or malformed")
+var errBrokenField = errors.New("not a ResourceProto: a field is cut short or malformed")

@@ -3,6 +3,7 @@ package resources
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -93,10 +94,27 @@ func (r Resource) String() string {
 	memory, _ := r.Get(Memory)
 	vcores, _ := r.Get(VCores)
 	text := fmt.Appendf(nil, "<%s:%s, %s:%s", Memory, memory, yarnVCores, vcores)
-	for _, a := range r {
+	for _, a := range r.inYARNOrder() {
 		if rank(a.Name) == customRank && a.Value != 0 {
 			text = fmt.Appendf(text, ", %s: %s", a.Name, a)
 		}
 	}
 	return string(append(text, '>'))
+}
+
+// inYARNOrder returns a copy with the custom types in the order of a default Java HashMap, which is how
+// Hadoop lists them. What we print and encode can then be compared with Hadoop's as it stands.
+func (r Resource) inYARNOrder() Resource {
+	const buckets = 16
+	position := func(name string) int {
+		if rank(name) < customRank {
+			return rank(name)
+		}
+		var hash uint32
+		for _, c := range []byte(name) {
+			hash = 31*hash + uint32(c)
+		}
+		return customRank + int((hash^hash>>16)%buckets)
+	}
+	return slices.SortedStableFunc(slices.Values(r), func(a, b Amount) int { return position(a.Name) - position(b.Name) })
 }
