@@ -1,0 +1,85 @@
+package yarncmd
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/heddle-io/heddle/internal/cli/session"
+	"github.com/heddle-io/heddle/internal/yarn/bridge"
+	"github.com/heddle-io/heddle/internal/yarn/rm"
+)
+
+// Commands are the top-level commands of this package.
+type Commands struct {
+	Bridge struct {
+		YARN bridgeCommand `cmd:"" name:"yarn" help:"Join a YARN ResourceManager to the federation over its REST API."`
+	} `cmd:"" help:"Make another system's cluster a subcluster."`
+}
+
+type bridgeCommand struct {
+	Subcluster    string        `required:"" placeholder:"NAME" help:"The cluster's name in the federation."`
+	URLs          []string      `name:"rm" required:"" placeholder:"URL" help:"The ResourceManager's web address. Repeat it for each standby."`
+	User          string        `name:"rm-user" env:"HADOOP_USER_NAME" placeholder:"NAME" help:"The user that applications run as, under simple authentication."`
+	TokenFile     string        `name:"rm-token-file" placeholder:"FILE" help:"A file with a delegation token, read for each request. It wins over --rm-user."`
+	TokenOverHTTP bool          `name:"rm-token-over-http" help:"Let the token travel to another machine without TLS."`
+	CA            string        `name:"rm-ca" placeholder:"FILE" help:"CA certificates in PEM that vouch for the ResourceManager (default: the system's)."`
+	Cert          string        `name:"rm-cert" and:"rm-cert" placeholder:"FILE" help:"TLS client certificate for the ResourceManager."`
+	Key           string        `name:"rm-key" and:"rm-cert" placeholder:"FILE" help:"Key of that certificate."`
+	RMTimeout     time.Duration `name:"rm-timeout" default:"15s" help:"How long to wait for one answer of the ResourceManager."`
+	Poll          time.Duration `default:"2s" help:"Time between looks at the nodes and the applications. Keep it well under node_timeout."`
+	State         string        `type:"path" default:"~/.local/state/heddle" placeholder:"DIR" help:"Where to keep which applications were submitted (default: ~/.local/state/heddle)."`
+}
+
+func (*bridgeCommand) Help() string {
+	return `Sends the ResourceManager's nodes as heartbeats, submits each application placed on the subcluster once, reports its grant and its end, and kills it when it is released. An application's payload is its YARN submission: JSON with an "am-container-spec". The bridge runs until it is interrupted; applications keep running without it.
+
+Example:
+
+  heddle bridge yarn --subcluster east --rm http://127.0.0.1:8088 --rm-user etl
+  heddle bridge yarn --subcluster east --rm https://rm1.example.com:8090 --rm https://rm2.example.com:8090 --rm-token-file east.token`
+}
+
+func (c *bridgeCommand) Run(s *session.Session) error {
+	tlsConfig, err := c.tlsConfig()
+	if err != nil {
+		return err
+	}
+	manager, err := rm.New(rm.Options{
+		URLs: c.URLs, User: c.User, TokenFile: c.TokenFile, TokenOverHTTP: c.TokenOverHTTP, TLS: tlsConfig, Timeout: c.RMTimeout,
+	})
+	if err != nil {
+		return err
+	}
+	defer manager.Close()
+	heddle, err := s.Connect()
+	if err != nil {
+		return err
+	}
+	return bridge.Run(s.Context(), heddle, manager, bridge.Options{
+		Subcluster: c.Subcluster, StateDir: c.State, Poll: c.Poll, Timeout: s.Timeout, Logger: s.Logger(),
+	})
+}
+
+func (c *bridgeCommand) tlsConfig() (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if c.CA != "" {
+		pem, err := os.ReadFile(c.CA)
+		if err != nil {
+			return nil, fmt.Errorf("--rm-ca: %w", err)
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("--rm-ca: %s holds no PEM certificate; export one from a Java truststore with keytool -exportcert -rfc", c.CA)
+		}
+	}
+	if c.Cert != "" {
+		pair, err := tls.LoadX509KeyPair(c.Cert, c.Key)
+		if err != nil {
+			return nil, fmt.Errorf("--rm-cert and --rm-key: %w", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}

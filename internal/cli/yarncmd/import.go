@@ -1,0 +1,74 @@
+package yarncmd
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/heddle-io/heddle/internal/cli/session"
+	"github.com/heddle-io/heddle/internal/events"
+	"github.com/heddle-io/heddle/internal/textfile"
+	"github.com/heddle-io/heddle/internal/yarn/migrate"
+)
+
+// ConfigImport is `heddle config import`.
+type ConfigImport struct {
+	Files   []string `arg:"" name:"file" help:"YARN's files, in any order. Write QUEUE=FILE to give a policy in JSON its queue (default: *)."`
+	Manager string   `placeholder:"NAME" help:"The policy manager, such as WeightedLocality, PriorityBroadcast or WeightedHome (default: the site file's)."`
+}
+
+// Help is the long help.
+func (*ConfigImport) Help() string {
+	return `Reads machine lists, policies in JSON, batch weights in XML, routeradmin --save strings, resource-types.xml and yarn-site.xml, and tells them apart by their content. The config goes to standard output. What was skipped or assumed, and each subcluster that no weight table includes, goes to standard error.
+
+Example:
+
+  heddle config import yarn-site.xml resource-types.xml machine-list.txt federation-weights.xml
+  heddle config import root.etl=etl-policy.json --manager WeightedHome`
+}
+
+const routesAsYARN = `# "fit: false" and "hold: 0s" route as YARN did: regardless of room, and rejecting what has nowhere to go.
+# Remove them to place work only where it fits, and have the rest wait.
+`
+
+// Run prints the config.
+func (c *ConfigImport) Run(s *session.Session) error {
+	files := make([]migrate.File, len(c.Files))
+	for i, argument := range c.Files {
+		var err error
+		if files[i], err = readFile(argument); err != nil {
+			return err
+		}
+	}
+	result, err := migrate.Import(files, c.Manager)
+	for _, note := range result.Notes {
+		s.Warnf("%s", note)
+	}
+	if err != nil {
+		return err
+	}
+	if s.JSON {
+		return s.PrintJSON(jsontext.Value(result.Config.Document()))
+	}
+	header := "# Imported from YARN.\n"
+	if !result.Config.Policy("*").Fit {
+		header += routesAsYARN
+	}
+	_, err = fmt.Fprintf(s.Stdout, "%s%s", header, result.Config.YAML())
+	return err
+}
+
+// readFile reads FILE or QUEUE=FILE. A file whose own name has an equals sign is still a file.
+func readFile(argument string) (migrate.File, error) {
+	file := migrate.File{Name: argument}
+	if queue, path, ok := strings.Cut(argument, "="); ok {
+		if _, err := os.Stat(argument); err != nil {
+			file.Queue, file.Name = queue, path
+		}
+	}
+	var err error
+	file.Text, err = textfile.ReadFile(file.Name, events.MaxConfigBytes)
+	return file, err
+}
