@@ -1,0 +1,135 @@
+package split
+
+import (
+	"math/bits"
+
+	"github.com/heddle-io/heddle/internal/router/policy"
+)
+
+// Shares are fixed-point fractions of one. With 54 binary places the remainders of 256 subclusters still
+// add up within 64 bits, and two billion containers are shared to within a millionth of one.
+const (
+	shareBits = 54
+	one       = 1 << shareBits
+)
+
+// Claim is one subcluster's part in a split.
+type Claim struct {
+	Subcluster int   // its index
+	More       int64 // the result: containers to add
+
+	weight uint64 // its pull; normalise makes it a share
+	has    int64  // what it holds already
+	limit  int64  // the most that it can add
+	owed   int64  // how far it is below the floor of its part
+	rest   uint64 // the fraction above that floor, as a share
+}
+
+// normalise turns weights into shares that add up to exactly one. If all are zero, all count alike.
+func normalise(claims []Claim) {
+	var sum uint64
+	for i := range claims {
+		sum += claims[i].weight
+	}
+	if sum == one {
+		return
+	}
+	if sum == 0 {
+		for i := range claims {
+			claims[i].weight = 1
+		}
+		sum = uint64(len(claims))
+	}
+	left, largest, per := uint64(one), 0, newScale(one, sum)
+	for i := range claims {
+		claims[i].weight = per.of(claims[i].weight)
+		if left -= claims[i].weight; claims[i].weight > claims[largest].weight {
+			largest = i
+		}
+	}
+	claims[largest].weight += left
+}
+
+// scale multiplies by a fraction, rounding down to within two, with one division for any number of uses.
+type scale struct{ whole, fraction uint64 }
+
+func newScale(numerator, denominator uint64) scale {
+	fraction, _ := bits.Div64(numerator%denominator, 0, denominator)
+	return scale{numerator / denominator, fraction}
+}
+
+func (s scale) of(n uint64) uint64 { return n*s.whole + policy.Below(s.fraction, n) }
+
+// apportion adds n to the claims' More so that what they hold in all comes as near as it can to the
+// proportion of their weights, taking from nobody. From nothing, each gets the floor or the ceiling of its
+// part, and the ceiling with the probability of its remainder.
+func apportion(claims []Claim, n int64, draw uint64) {
+	if len(claims) == 1 {
+		claims[0].More += n
+		return
+	}
+	normalise(claims)
+	total := uint64(n)
+	for i := range claims {
+		total += uint64(claims[i].has + claims[i].More)
+	}
+	var owed int64
+	var rests uint64
+	for i := range claims {
+		c := &claims[i]
+		hi, lo := bits.Mul64(total, c.weight)
+		c.owed, c.rest = int64(hi<<(64-shareBits)|lo>>shareBits)-c.has-c.More, lo&(one-1)
+		if c.owed < 0 {
+			c.owed, c.rest = 0, 0
+		}
+		owed, rests = owed+c.owed, rests+c.rest
+	}
+	if owed > n {
+		catchUp(claims, n, draw)
+		return
+	}
+	// The leftovers go to evenly spaced points along the remainders, so none gets two.
+	left := uint64(n - owed)
+	spacing := rests / max(left, 1)
+	point := policy.Below(draw, spacing)
+	for i := range claims {
+		c := &claims[i]
+		c.More += c.owed
+		if left > 0 && point < c.rest {
+			c.More++
+			left, point = left-1, point+spacing
+		}
+		point -= c.rest
+	}
+}
+
+// catchUp shares n among claims that are further below their parts than n can make up.
+func catchUp(claims []Claim, n int64, draw uint64) {
+	behind := make([]Claim, len(claims))
+	for i := range claims {
+		behind[i].weight = uint64(claims[i].owed)
+	}
+	apportion(behind, n, draw)
+	for i := range claims {
+		claims[i].More += behind[i].More
+	}
+}
+
+// fill apportions n within the claims' limits, and returns what found no room. It reorders the claims.
+func fill(claims []Claim, n int64, draw uint64) int64 {
+	for n > 0 && len(claims) > 0 {
+		apportion(claims, n, draw)
+		n = 0
+		for i := 0; i < len(claims); {
+			if c := &claims[i]; c.More >= c.limit {
+				n, c.More = n+c.More-c.limit, c.limit
+				last := len(claims) - 1
+				claims[i], claims[last] = claims[last], claims[i]
+				claims = claims[:last]
+			} else {
+				i++
+			}
+		}
+	}
+	return n
+}

@@ -1,0 +1,139 @@
+package split
+
+import (
+	"slices"
+
+	"github.com/heddle-io/heddle/internal/config"
+	"github.com/heddle-io/heddle/internal/router/policy"
+	"github.com/heddle-io/heddle/internal/router/state"
+)
+
+// placed is a node or rack entry and the subclusters that it goes to. Its count is never divided.
+type placed struct {
+	state.Place
+	to   state.Set
+	rack bool // it goes only where other entries do
+	pull pull
+}
+
+// pull ranks how strongly an entry attracts the demand's containers. Only the strongest kind that a
+// demand has counts, so an unknown rack draws nothing away from a known node.
+type pull uint8
+
+const (
+	strayRack pull = iota + 1
+	knownRack
+	node
+)
+
+// locate finds where each of the demand's node and rack entries goes.
+func (sp *Splitter) locate() {
+	sp.places = sp.places[:0]
+	places := sp.demand.Details().Places
+	if len(places) == 0 {
+		return
+	}
+	multicast := policy.Split(sp.demand) == config.SplitMulticast
+	var strongest pull
+	for _, place := range places {
+		p := placed{Place: place, to: sp.reach}
+		if multicast {
+			sp.resolve(&p)
+		}
+		if p.to.Intersect(sp.open).Empty() {
+			p.pull = 0
+		}
+		strongest = max(strongest, p.pull)
+		sp.places = append(sp.places, p)
+	}
+	for i := range sp.places {
+		if sp.places[i].pull < strongest {
+			sp.places[i].pull = 0
+		}
+	}
+}
+
+func (sp *Splitter) resolve(p *placed) {
+	p.to, p.pull = state.Set{}, node
+	var subclusters []string
+	if state.LooksLikeRack(p.Name) {
+		subclusters, p.pull = sp.state.Resolver.Rack(p.Name), strayRack
+	}
+	if len(subclusters) == 0 {
+		if name, ok := sp.state.Resolver.Node(p.Name); ok {
+			sp.addInReach(p, name)
+		} else if subclusters = sp.state.Resolver.Rack(p.Name); len(subclusters) > 0 {
+			p.pull = strayRack
+		}
+	}
+	for _, name := range subclusters {
+		sp.addInReach(p, name)
+	}
+	if p.rack = p.pull == strayRack; p.to.Empty() {
+		sp.standIn(p)
+	} else if p.rack {
+		p.pull = knownRack
+	}
+}
+
+func (sp *Splitter) addInReach(p *placed, subcluster string) {
+	if sub := sp.state.Subcluster(subcluster); sub != nil && sp.reach.Has(sub.Index) {
+		p.to.Add(sub.Index)
+	}
+}
+
+// standIn sends an entry that has no subcluster within reach to where it went before, or else to one
+// that is drawn for the whole demand.
+func (sp *Splitter) standIn(p *placed) {
+	for i := range sp.demand.Parts {
+		part := &sp.demand.Parts[i]
+		if sp.reach.Has(part.Subcluster.Index) && slices.ContainsFunc(part.Places, func(sent state.Place) bool { return sent.Name == p.Name }) {
+			p.to.Add(part.Subcluster.Index)
+			return
+		}
+	}
+	if !sp.open.Empty() {
+		p.to.Add(sp.open.Nth(int(policy.Below(sp.draw, uint64(sp.open.Len())))))
+	}
+}
+
+// attract adds an entry's count to the claims of its subclusters, in equal parts.
+func (sp *Splitter) attract(p placed) {
+	if p.pull == 0 {
+		return
+	}
+	to := p.to.Intersect(sp.open)
+	weight := uint64(p.Count) << 16 / uint64(to.Len())
+	for i := range to.All() {
+		at := slices.IndexFunc(sp.claims, func(c Claim) bool { return c.Subcluster == i })
+		if at < 0 {
+			at, sp.claims = len(sp.claims), append(sp.claims, Claim{Subcluster: i})
+		}
+		sp.claims[at].weight += weight
+	}
+}
+
+// Places appends the node and rack entries that a subcluster is to have after the last Deal or Withdraw.
+// Racks go only to one that has containers of the demand, or one of its nodes.
+func (sp *Splitter) Places(dst []state.Place, subcluster int, hasContainers bool) []state.Place {
+	withRacks := hasContainers || slices.ContainsFunc(sp.places, func(p placed) bool {
+		return !p.rack && p.to.Has(subcluster)
+	})
+	for _, p := range sp.places {
+		if p.to.Has(subcluster) && (withRacks || !p.rack) {
+			dst = append(dst, p.Place)
+		}
+	}
+	return dst
+}
+
+// Concerned returns the subclusters that may have an entry after the last Deal or Withdraw, or had one before.
+func (sp *Splitter) Concerned() (concerned state.Set) {
+	for _, p := range sp.places {
+		concerned = concerned.Union(p.to)
+	}
+	for i := range sp.demand.Parts {
+		concerned.Add(sp.demand.Parts[i].Subcluster.Index)
+	}
+	return concerned
+}

@@ -1,0 +1,157 @@
+// Package split deals a demand's containers out to subclusters, and takes back what is no longer wanted.
+// It only reads the state.
+package split
+
+import (
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/heddle-io/heddle/internal/config"
+	"github.com/heddle-io/heddle/internal/resources"
+	"github.com/heddle-io/heddle/internal/router/policy"
+	"github.com/heddle-io/heddle/internal/router/state"
+)
+
+// Splitter works out one change to one demand at a time. What it returns is valid until its next use.
+type Splitter struct {
+	state  *state.State
+	demand *state.Demand
+	draw   uint64
+	open   state.Set // the subclusters that can take more
+	reach  state.Set // those, and the ones that already serve the demand
+
+	claims []Claim
+	places []placed
+}
+
+// New returns a Splitter over a state.
+func New(s *state.State) *Splitter { return &Splitter{state: s} }
+
+func (sp *Splitter) begin(d *state.Demand, open state.Set) {
+	app := d.App
+	sp.demand, sp.open, sp.reach, sp.claims = d, open, open, sp.claims[:0]
+	sp.draw = policy.Mix(policy.Draw(app.Tenant.Name, app.Name, app.Attempt), uint64(d.ID))
+	for i := range d.Parts {
+		if sub := d.Parts[i].Subcluster; !Evacuating(d, sub) {
+			sp.reach.Add(sub.Index)
+		}
+	}
+	sp.locate()
+}
+
+// Deal returns how many more containers each open subcluster is to be asked for, by index. Together they
+// come to n, or with fit to as many as there is room for; under broadcast each gets n.
+func (sp *Splitter) Deal(d *state.Demand, size *state.Size, open state.Set, n int64) []Claim {
+	sp.begin(d, open)
+	if policy.Split(d) == config.SplitBroadcast {
+		for i := range open.All() {
+			sp.claims = append(sp.claims, Claim{Subcluster: i, More: n})
+		}
+		return sp.claims
+	}
+	draw := policy.Mix(sp.draw, uint64(d.Count)<<32|uint64(d.Matched))
+	rest := open
+	for _, p := range sp.places {
+		sp.attract(p)
+	}
+	if len(sp.claims) > 0 {
+		for _, c := range sp.claims {
+			rest.Remove(c.Subcluster)
+		}
+		n = sp.fill(sp.claims, size, n, draw)
+	}
+	if n > 0 && !rest.Empty() {
+		attracted := len(sp.claims)
+		sp.claimByHeadroom(rest)
+		sp.fill(sp.claims[attracted:], size, n, draw)
+	}
+	return sp.claims
+}
+
+func (sp *Splitter) fill(claims []Claim, size *state.Size, n int64, draw uint64) int64 {
+	d := sp.demand
+	fit, label := d.App.Policy().Fit, d.App.Label()
+	for i := range claims {
+		c := &claims[i]
+		sub := sp.state.Subclusters[c.Subcluster]
+		if c.limit = n; fit && n > 1 {
+			// With `reservation_timeout: 0s` nothing uses up reported room, so any room is enough for all.
+			if pool := sub.Pool(label); sp.state.Config.ReservationTimeout > 0 || !pool.Lapses() {
+				c.limit = pool.Room.Holds(size.Vector, n)
+			}
+		}
+		if part := d.Part(sub); part != nil {
+			c.has = int64(part.Matched) + int64(part.Outstanding())
+		}
+	}
+	return fill(claims, n, draw)
+}
+
+// claimByHeadroom gives each subcluster alpha times its share of the free memory, and the rest by weight.
+func (sp *Splitter) claimByHeadroom(subclusters state.Set) {
+	app := sp.demand.App
+	weights, label := sp.state.SplitWeights(app.Queue.Account), app.Label()
+	first := len(sp.claims)
+	var memory, weight uint64
+	for i := range subclusters.All() {
+		c := Claim{Subcluster: i}
+		if pool := sp.state.Subclusters[i].Pool(label); pool != nil {
+			c.weight = uint64(min(max(pool.Room.Free().At(resources.MemoryIndex), 0), math.MaxInt64>>8))
+		}
+		memory, weight = memory+c.weight, weight+weights[i]
+		sp.claims = append(sp.claims, c)
+	}
+	claims := sp.claims[first:]
+	if memory == 0 {
+		for i := range claims {
+			claims[i].weight = 1
+		}
+		memory = uint64(len(claims))
+	}
+	hi, lo := bits.Mul64(one, uint64(app.Policy().HeadroomAlpha))
+	alpha, _ := bits.Div64(hi, lo, config.AlphaOne)
+	byMemory, byWeight := newScale(alpha, memory), newScale(one-alpha, max(weight, 1))
+	for i := range claims {
+		claims[i].weight = byMemory.of(claims[i].weight) + byWeight.of(weights[claims[i].Subcluster])
+	}
+}
+
+// Evacuating reports whether a demand's ungranted containers are to leave a subcluster. Only feedback
+// shows which are ungranted, and those that belong at home have nowhere else to go.
+func Evacuating(d *state.Demand, sub *state.Subcluster) bool {
+	return sub.Blacklisted() && sub.Feedback && policy.Split(d) != config.SplitHome
+}
+
+// Withdraw returns, as negative numbers, the ungranted containers that each subcluster is no longer to
+// provide: all of them where it is being evacuated, and the excess in proportion to what each still owes.
+func (sp *Splitter) Withdraw(d *state.Demand) []Claim {
+	sp.begin(d, state.Set{})
+	wanted := int64(max(d.Count-d.Matched, 0))
+	excess := -wanted
+	for i := range d.Parts {
+		part := &d.Parts[i]
+		c := Claim{Subcluster: part.Subcluster.Index, limit: int64(part.Outstanding())}
+		switch {
+		case Evacuating(d, part.Subcluster):
+			c.More = c.limit
+		case d.Details().Broadcast:
+			c.More = max(c.limit-wanted, 0)
+		default:
+			c.weight, excess = uint64(c.limit), excess+c.limit
+		}
+		sp.claims = append(sp.claims, c)
+	}
+	if excess > 0 {
+		slices.SortStableFunc(sp.claims, func(a, b Claim) int { return int(min(b.weight, 1)) - int(min(a.weight, 1)) })
+		owing := slices.IndexFunc(sp.claims, func(c Claim) bool { return c.weight == 0 })
+		if owing < 0 {
+			owing = len(sp.claims)
+		}
+		fill(sp.claims[:owing], excess, sp.draw)
+	}
+	for i := range sp.claims {
+		sp.claims[i].More = -sp.claims[i].More
+	}
+	return sp.claims
+}

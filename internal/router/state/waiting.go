@@ -1,0 +1,306 @@
+package state
+
+import (
+	"cmp"
+	"container/heap"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/btree"
+
+	"github.com/heddle-io/heddle/internal/events"
+	"github.com/heddle-io/heddle/internal/router/room"
+)
+
+// Waiter is a demand of which some is held.
+type Waiter struct {
+	Demand *Demand
+	Class  *Class
+	Kept   *Pool         // where room is kept for it
+	Since  time.Duration // service time
+	Ticket uint64
+
+	Newer, older *Waiter // in its queue
+	reason       events.Reason
+	turn         turn
+	gap          int64
+	index        int // in its class
+}
+
+// Reason returns why the waiter was last said to be held.
+func (w *Waiter) Reason() events.Reason { return w.reason }
+
+// turn orders waiters by priority, then age.
+type turn struct {
+	priority int32
+	seq      uint64
+	id       int64
+}
+
+func (t turn) compare(u turn) int {
+	if t.priority != u.priority {
+		return cmp.Compare(u.priority, t.priority)
+	}
+	if t.seq != u.seq {
+		return cmp.Compare(t.seq, u.seq)
+	}
+	return cmp.Compare(t.id, u.id)
+}
+
+// Class is the waiters of one queue that can be placed under exactly the same conditions and were given
+// the same reason. Only its first is ever looked at, so the cost of waiting does not grow with their number.
+type Class struct {
+	key     classKey
+	waiters waiterHeap
+	first   turn // the key under which its queue lists it
+
+	group   *group // nil while nothing short of a review can help it
+	inGroup int
+}
+
+type classKey struct {
+	queue      *Queue
+	size       *Size
+	together   int64
+	home       *Subcluster // nil for an application that needs one
+	onlyHome   bool        // first containers that were lost
+	broadcast  bool
+	label      string
+	barred     string     // the names in its blacklist and of those that refused it
+	preference Preference // zero unless it is strict or patient
+	reason     events.Reason
+}
+
+// First returns the waiter whose turn it is, or nil when the last has left.
+func (c *Class) First() *Waiter {
+	if len(c.waiters) == 0 {
+		return nil
+	}
+	return c.waiters[0]
+}
+
+func (c *Class) located() bool    { return c.key.preference.Given }
+func (c *Class) unresolved() bool { return c.key.preference.Unresolved }
+
+type waiterHeap []*Waiter
+
+func (h waiterHeap) Len() int           { return len(h) }
+func (h waiterHeap) Less(i, j int) bool { return h[i].turn.compare(h[j].turn) < 0 }
+
+func (h waiterHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].index, h[j].index = i, j
+}
+
+func (h *waiterHeap) Push(w any) {
+	*h = append(*h, w.(*Waiter))
+	w.(*Waiter).index = len(*h) - 1
+}
+
+func (h *waiterHeap) Pop() any {
+	*h = slices.Delete(*h, len(*h)-1, len(*h))
+	return nil
+}
+
+// Waiting indexes all held work: by class, by what could wake it (wake.go), and by whose turn it is
+// (fairness.go).
+type Waiting struct {
+	Len        int
+	classes    map[classKey]*Class
+	unresolved int                       // classes that name a node or rack which is not known
+	queues     btree.Map[string, *Queue] // those with waiters
+
+	wakeIndex
+	fairOrder
+}
+
+func (w *Waiting) init() {
+	w.classes = map[classKey]*Class{}
+	w.parties = btree.NewBTreeGOptions((*party).before, unlocked)
+}
+
+// Queues yields the queues that have waiters, by name. The caller may not add a queue's first waiter or
+// remove its last and go on.
+func (w *Waiting) Queues() iter.Seq[*Queue] {
+	return func(yield func(*Queue) bool) {
+		w.queues.Scan(func(_ string, q *Queue) bool { return yield(q) })
+	}
+}
+
+// Classes appends a queue's classes to dst, in the order of their first waiters.
+func (q *Queue) Classes(dst []*Class) []*Class {
+	if q.classes != nil {
+		q.classes.Scan(func(c *Class) bool {
+			dst = append(dst, c)
+			return true
+		})
+	}
+	return dst
+}
+
+// wait holds a demand, or changes the reason for which it is held.
+func (s *State) wait(d *Demand, reason events.Reason) {
+	s.learnSize(d)
+	if w := d.Waiter; w != nil {
+		w.reason = reason
+		s.relist(w)
+		return
+	}
+	w := &Waiter{Demand: d, Since: s.Now, Ticket: s.ticket(), reason: reason}
+	s.enqueue(w)
+}
+
+func (s *State) enqueue(w *Waiter) {
+	d := w.Demand
+	d.Waiter = w
+	w.turn = turn{priority: d.App.Priority, seq: max(d.App.Seq, d.Details().Seq), id: d.ID}
+	q := d.App.Queue
+	if w.older = q.newest; w.older != nil {
+		w.older.Newer = w
+	} else {
+		q.Oldest = w
+		s.Waiting.queues.Set(q.Name, q)
+	}
+	q.newest = w
+	q.Waiters++
+	s.Waiting.Len++
+	s.list(w)
+	if d.Homeless() && s.Patient(d.App) {
+		s.timers.Load(timer{at: d.App.Wishes.PatientUntil, seq: d.App.Seq})
+	}
+}
+
+func (s *State) unwait(d *Demand) {
+	w := d.Waiter
+	if w == nil {
+		return
+	}
+	s.keep(w, nil, 0)
+	s.unlist(w)
+	d.Waiter = nil
+	q := d.App.Queue
+	if w.older != nil {
+		w.older.Newer = w.Newer
+	} else {
+		q.Oldest = w.Newer
+	}
+	if w.Newer != nil {
+		w.Newer.older = w.older
+	} else {
+		q.newest = w.older
+	}
+	s.Waiting.Len--
+	if q.Waiters--; q.Waiters == 0 {
+		s.Waiting.queues.Delete(q.Name)
+		s.Waiting.unrank(q)
+	}
+}
+
+func (s *State) classKey(w *Waiter) classKey {
+	d, app := w.Demand, w.Demand.App
+	key := classKey{
+		queue: app.Queue, size: d.Size, together: d.Together(), home: app.Home, onlyHome: d.ID == 0,
+		broadcast: d.Details().Broadcast, label: app.Label(), reason: w.reason,
+	}
+	if app.Wishes != nil {
+		key.barred = strings.Join(app.Wishes.Blacklist, "\x00")
+	}
+	if app.Life != nil && len(app.Life.Refused)+len(app.Life.Stopped) > 0 {
+		key.barred += "\x00\x00" + strings.Join(slices.Concat(app.Life.Refused, app.Life.Stopped), "\x00")
+	}
+	if d.Homeless() && app.Wishes != nil && (s.Patient(app) || slices.ContainsFunc(app.Wishes.Places, func(p Place) bool { return p.Strict })) {
+		s.Locate(app, &key.preference)
+	}
+	return key
+}
+
+// list puts a waiter in its class.
+func (s *State) list(w *Waiter) {
+	key, q := s.classKey(w), w.Demand.App.Queue
+	class := s.Waiting.classes[key]
+	if class == nil {
+		class = &Class{key: key}
+		s.Waiting.classes[key] = class
+		s.Waiting.join(class, &s.Waiting.doubtful)
+		if class.unresolved() {
+			s.Waiting.unresolved++
+		}
+		if q.classes == nil {
+			q.classes = btree.NewBTreeGOptions(func(a, b *Class) bool { return a.first.compare(b.first) < 0 }, unlocked)
+		}
+	}
+	w.Class, w.gap = class, w.Demand.Gap()
+	if key.size != nil {
+		q.Wanted = room.Add(q.Wanted, key.size.Vector, w.gap)
+	}
+	if heap.Push(&class.waiters, w); w.index == 0 {
+		s.Waiting.firstChanged(class, len(class.waiters) > 1)
+	}
+}
+
+func (s *State) unlist(w *Waiter) {
+	class, wasFirst := w.Class, w.index == 0
+	if q := class.key.queue; class.key.size != nil {
+		q.Wanted = room.Add(q.Wanted, class.key.size.Vector, -w.gap)
+	}
+	if heap.Remove(&class.waiters, w.index); wasFirst {
+		s.Waiting.firstChanged(class, true)
+	}
+	if len(class.waiters) == 0 {
+		delete(s.Waiting.classes, class.key)
+		s.Waiting.join(class, nil)
+		if class.unresolved() {
+			s.Waiting.unresolved--
+		}
+	}
+}
+
+// relist follows a change to what a waiter's class derives from.
+func (s *State) relist(w *Waiter) {
+	s.unlist(w)
+	s.list(w)
+	if w.Kept != nil {
+		s.gain(w.Kept) // it may now keep room from less
+	}
+}
+
+// firstChanged moves a class to its new place in its queue.
+func (w *Waiting) firstChanged(class *Class, listed bool) {
+	q := class.key.queue
+	if listed {
+		q.classes.Delete(class)
+	}
+	if len(class.waiters) > 0 {
+		class.first = class.First().turn
+		q.classes.Set(class)
+	}
+	w.rerankLater(q)
+}
+
+// rekey sorts the waiters of some classes anew, after a change to what their keys derive from.
+func (s *State) rekey(affected func(*Class) bool) {
+	var waiters []*Waiter
+	for _, class := range s.Waiting.classes {
+		if affected(class) {
+			waiters = append(waiters, class.waiters...)
+		}
+	}
+	for _, w := range waiters {
+		s.unlist(w)
+	}
+	for _, w := range waiters {
+		s.learnSize(w.Demand)
+		s.list(w)
+	}
+}
+
+// reclassify sorts an application's waiters anew.
+func (s *State) reclassify(app *App) {
+	for d := range app.Demands() {
+		if d.Waiter != nil {
+			s.relist(d.Waiter)
+		}
+	}
+}

@@ -1,0 +1,280 @@
+package state
+
+import (
+	"slices"
+
+	"github.com/heddle-io/heddle/internal/resources"
+	"github.com/heddle-io/heddle/internal/router/room"
+)
+
+// Block is what keeps a class waiting, as far as a change short of a review can lift it.
+type Block struct {
+	Quota bool
+	Room  Set // the subclusters on which more room would do
+}
+
+// wakeIndex finds the classes that a gain of room or quota may help. Each class is doubtful, ready, in
+// the group of what blocks it, or in no group. Only those in a group that is awake can be placeable.
+type wakeIndex struct {
+	doubtful group // not yet judged
+	ready    group // placeable when last judged
+	capacity shelf
+	awake    []*group // besides ready
+
+	doubtAll       bool
+	gainedPools    []*Pool
+	gainedAccounts []*Account
+	failures       int // since the groups that are awake were last judged one by one
+	bound          resources.Vector
+}
+
+// group is the classes, of any queue, that the same gain would help.
+type group struct {
+	key     groupKey
+	classes []*Class
+	shelf   *shelf
+	row     int
+	awake   bool
+	maybe   Set // while awake: the subclusters that may have room
+}
+
+type groupKey struct {
+	size     *Size
+	together int64
+	label    string
+	room     Set
+	account  *Account // set when it waits for quota
+}
+
+// shelf indexes groups by size. It stores sizes negated, so that "covers" finds those that are small enough.
+type shelf struct {
+	groups map[groupKey]*group
+	rows   []*group
+	vacant []int
+	sizes  room.Index
+}
+
+func (sh *shelf) group(key groupKey) *group {
+	if g := sh.groups[key]; g != nil {
+		return g
+	}
+	g := &group{key: key, shelf: sh, row: len(sh.rows)}
+	if n := len(sh.vacant); n > 0 {
+		g.row, sh.vacant = sh.vacant[n-1], sh.vacant[:n-1]
+		sh.rows[g.row] = g
+	} else {
+		sh.rows = append(sh.rows, g)
+	}
+	if sh.groups == nil {
+		sh.groups = map[groupKey]*group{}
+	}
+	sh.groups[key] = g
+	sh.sizes.Set(g.row, room.Add(nil, key.size.Vector, -1))
+	return g
+}
+
+func (sh *shelf) remove(g *group) {
+	delete(sh.groups, g.key)
+	sh.rows[g.row], sh.vacant = nil, append(sh.vacant, g.row)
+	sh.sizes.Clear(g.row)
+}
+
+// within visits the groups whose size is at most a bound, which it overwrites.
+func (sh *shelf) within(bound resources.Vector, visit func(*group)) {
+	for i := range bound {
+		bound[i] = -bound[i]
+	}
+	for row := sh.sizes.Next(bound, 0); row >= 0; row = sh.sizes.Next(bound, row+1) {
+		visit(sh.rows[row])
+	}
+}
+
+// join moves a class to a group, or with nil out of any.
+func (x *wakeIndex) join(class *Class, to *group) {
+	from := class.group
+	if from == to {
+		return
+	}
+	if from != nil {
+		last := len(from.classes) - 1
+		from.classes[class.inGroup] = from.classes[last]
+		from.classes[class.inGroup].inGroup = class.inGroup
+		if from.classes = slices.Delete(from.classes, last, last+1); last == 0 && from.shelf != nil {
+			from.shelf.remove(from)
+			from.maybe = Set{}
+		}
+	}
+	if class.group = to; to != nil {
+		class.inGroup, to.classes = len(to.classes), append(to.classes, class)
+	}
+}
+
+// Judge says whether a class's first waiter can be placed now and, if not, what blocks it.
+type Judge func(*Class) (placeable bool, block Block)
+
+// file puts a class where a judgement says that it belongs.
+func (x *wakeIndex) file(class *Class, judge Judge) (placeable bool) {
+	placeable, block := judge(class)
+	key := groupKey{size: class.key.size, together: class.key.together}
+	var to *group
+	switch {
+	case placeable:
+		to, x.ready.awake = &x.ready, true
+	case block.Quota:
+		key.account = class.key.queue.Account
+		to = key.account.shelf.group(key)
+	case !block.Room.Empty():
+		key.label, key.room = class.key.label, block.Room
+		to = x.capacity.group(key)
+	}
+	x.join(class, to)
+	return placeable
+}
+
+// NextPlaceable returns the class whose first waiter is to be placed next, or nil when none can be.
+// The last call of judge was about that class.
+func (s *State) NextPlaceable(judge Judge) *Class {
+	x := &s.Waiting.wakeIndex
+	if !x.doubtAll && len(x.doubtful.classes)+len(x.ready.classes)+len(x.awake)+len(x.gainedPools)+len(x.gainedAccounts) == 0 {
+		return nil
+	}
+	s.takeInChanges(judge)
+	for {
+		class := s.bestAwake()
+		if class == nil {
+			x.failures = 0
+			return nil
+		}
+		if placeable, _ := judge(class); placeable {
+			return class
+		}
+		x.file(class, judge)
+		if x.failures++; x.failures >= sweepAfter {
+			x.sweep(judge)
+		}
+	}
+}
+
+// sweepAfter is how many classes may be picked in vain before all that are awake are judged in one pass.
+const sweepAfter = 8
+
+func (x *wakeIndex) sweep(judge Judge) {
+	x.failures = 0
+	classes := slices.Clone(x.ready.classes)
+	for _, g := range x.awake {
+		classes = append(classes, g.classes...)
+	}
+	for _, class := range classes {
+		x.file(class, judge)
+	}
+}
+
+func (s *State) takeInChanges(judge Judge) {
+	x := &s.Waiting.wakeIndex
+	if x.doubtAll {
+		x.doubtAll = false
+		for _, class := range s.Waiting.classes {
+			x.join(class, &x.doubtful)
+		}
+	}
+	for _, pool := range x.gainedPools {
+		pool.gained = false
+		if len(x.capacity.groups) == 0 {
+			continue
+		}
+		index := pool.Subcluster.Index
+		x.bound = pool.Room.Largest(x.bound[:0])
+		x.capacity.within(x.bound, func(g *group) {
+			if g.key.label == pool.Label && g.key.room.Has(index) {
+				g.maybe.Add(index)
+				x.wake(g)
+			}
+		})
+	}
+	for _, account := range x.gainedAccounts {
+		account.gained = false
+		x.bound = x.bound[:0]
+		for i, limit := range account.Quota {
+			x.bound = append(x.bound, max(limit-max(account.Used.At(i), 0), 0))
+		}
+		account.shelf.within(x.bound, x.wake)
+	}
+	clear(x.gainedPools)
+	clear(x.gainedAccounts)
+	x.gainedPools, x.gainedAccounts = x.gainedPools[:0], x.gainedAccounts[:0]
+	for len(x.doubtful.classes) > 0 {
+		x.file(x.doubtful.classes[len(x.doubtful.classes)-1], judge)
+	}
+}
+
+func (x *wakeIndex) wake(g *group) {
+	if !g.awake {
+		g.awake = true
+		x.awake = append(x.awake, g)
+	}
+}
+
+// stillHelped reports whether the gain that woke a group has not been used up.
+func (s *State) stillHelped(g *group) bool {
+	if len(g.classes) == 0 {
+		return false
+	}
+	if g.key.account != nil {
+		return g.key.account.QuotaAllows(g.key.size) >= g.key.together
+	}
+	for i := range g.maybe.All() {
+		if pool := s.Subclusters[i].Pool(g.key.label); pool != nil && pool.Admits(g.key.size, g.key.together) {
+			return true
+		}
+		g.maybe.Remove(i)
+	}
+	return false
+}
+
+// bestAwake returns the first in fair order of the classes that may be placeable, or nil.
+func (s *State) bestAwake() *Class {
+	x := &s.Waiting.wakeIndex
+	classes := len(x.ready.classes)
+	x.awake = slices.DeleteFunc(x.awake, func(g *group) bool {
+		if g.awake = s.stillHelped(g); g.awake {
+			classes += len(g.classes)
+		}
+		return !g.awake
+	})
+	if classes == 0 {
+		return nil
+	}
+	s.rerank()
+	best := s.firstAwake(classes / 2)
+	if best != nil {
+		return best
+	}
+	compare := func(g *group) {
+		for _, class := range g.classes {
+			if best == nil || class.before(best) {
+				best = class
+			}
+		}
+	}
+	compare(&x.ready)
+	for _, g := range x.awake {
+		compare(g)
+	}
+	return best
+}
+
+// WaitingOn counts, by subcluster index, the waiters that more room there would help.
+func (s *State) WaitingOn(judge Judge) []int {
+	s.takeInChanges(judge)
+	counts := make([]int, len(s.Subclusters))
+	for _, g := range s.Waiting.capacity.groups {
+		waiters := 0
+		for _, class := range g.classes {
+			waiters += len(class.waiters)
+		}
+		for i := range g.key.room.All() {
+			counts[i] += waiters
+		}
+	}
+	return counts
+}
