@@ -1,0 +1,3 @@
+# A job's own subcluster if it has room, else the tightest fit. What fits nowhere waits in Heddle.
+queues:
+  "*": {route: pack}

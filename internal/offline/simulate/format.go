@@ -1,0 +1,79 @@
+package simulate
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+)
+
+var english = message.NewPrinter(language.English)
+
+// Comparison returns the table that sets results side by side, in words.
+func Comparison(results []*Result) (header []string, rows [][]string) {
+	header = []string{
+		"scenario", "completed", "rejected", "mean wait", "p99 wait",
+		"mean, " + results[0].Largest.Size, "utilisation", "locality",
+	}
+	for _, r := range results {
+		locality := "-"
+		if r.Locality != nil {
+			locality = percent(*r.Locality)
+		}
+		rows = append(rows, []string{
+			r.Name, count(r.Completed), count(r.Rejected), waitOf(r.Completed, r.MeanS), waitOf(r.Completed, r.P99S),
+			waitOf(r.Largest.Completed, r.Largest.MeanS), percent(r.Utilisation), locality,
+		})
+	}
+	return header, rows
+}
+
+// Warnings says where the waits leave jobs out, since a policy that drops its slowest looks the better.
+func Warnings(results []*Result) []string {
+	var warnings []string
+	for _, r := range results {
+		var causes []string
+		for _, reason := range slices.Sorted(maps.Keys(r.RejectedBy)) {
+			causes = append(causes, fmt.Sprintf("%s rejected as %s", count(r.RejectedBy[reason]), reason))
+		}
+		if r.Stranded > 0 {
+			causes = append(causes, count(r.Stranded)+" stranded where nothing can ever start them")
+		}
+		if len(causes) > 0 {
+			warnings = append(warnings, fmt.Sprintf("%s: the waits leave out the jobs that never ran: %s", r.Name, strings.Join(causes, ", ")))
+		}
+	}
+	return warnings
+}
+
+// waitOf keeps the wait of no jobs from reading as no wait.
+func waitOf(jobs int, waitS float64) string {
+	if jobs == 0 {
+		return "-"
+	}
+	return seconds(waitS)
+}
+
+func seconds(value float64) string {
+	if value > 0 && value < 100 {
+		return fmt.Sprintf("%.1f s", value)
+	}
+	return english.Sprintf("%.0f s", value)
+}
+
+func count(n int) string { return english.Sprint(n) }
+
+func percent(part float64) string { return fmt.Sprintf("%.1f%%", 100*part) }
+
+// short writes the number at an axis's mark.
+func short(value float64) string {
+	if value >= 1000 {
+		return english.Sprintf("%.0f", value)
+	}
+	return strconv.FormatFloat(math.Round(value*1e6)/1e6, 'f', -1, 64)
+}

@@ -1,0 +1,179 @@
+package simulate
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/heddle-io/heddle/internal/events"
+	"github.com/heddle-io/heddle/internal/resources"
+)
+
+// Trace is some jobs, and the subclusters to run them on. Nothing changes it once it is read.
+type Trace struct {
+	Jobs        []Job // in order of submission; at least one
+	Subclusters []Subcluster
+	// Warnings name what was in the files and is not simulated.
+	Warnings []string
+}
+
+// Job is one application, whose containers start and end together.
+type Job struct {
+	Tenant, App, Queue string
+	Home               string // the subcluster that it prefers, if any
+	Submit, Duration   time.Duration
+	Priority, Count    int32
+	Resource           resources.Resource // of each container
+
+	line int
+}
+
+// Subcluster is the nodes of one subcluster.
+type Subcluster struct {
+	Name   string
+	Groups []NodeGroup
+}
+
+// NodeGroup is a number of equal nodes.
+type NodeGroup struct {
+	Nodes    int
+	Capacity resources.Resource
+}
+
+// ReadTrace reads the two CSV files. A resource column matches a declared type, or a column of the other
+// file, in any letter case.
+func ReadTrace(jobsPath, nodesPath string, declared []string) (*Trace, error) {
+	trace := &Trace{}
+	types, err := trace.readNodes(nodesPath, declared)
+	if err != nil {
+		return nil, err
+	}
+	return trace, trace.readJobs(jobsPath, types, declared)
+}
+
+// readNodes returns the resource types that the file has columns for.
+func (t *Trace) readNodes(path string, declared []string) ([]string, error) {
+	sheet, err := openSheet(path, layout{required: []string{"subcluster", "nodes"}}, declared)
+	if err != nil {
+		return nil, err
+	}
+	total := 0
+	for row := range sheet.rows {
+		name := row.text("subcluster", "")
+		row.check("subcluster", events.CheckIdentity("subcluster", name))
+		group := NodeGroup{Nodes: int(row.whole("nodes", "", 0, events.MaxNodes)), Capacity: row.resource()}
+		if total += group.Nodes; total > events.MaxNodes {
+			row.check("nodes", fmt.Errorf("this makes more than the limit of %d nodes", events.MaxNodes))
+		}
+		if group.Nodes == 0 {
+			continue
+		}
+		at := t.findSubcluster(name)
+		if at < 0 {
+			at, t.Subclusters = len(t.Subclusters), append(t.Subclusters, Subcluster{Name: name})
+		}
+		if at >= events.MaxSubclusters {
+			row.check("subcluster", fmt.Errorf("this makes more than the limit of %d subclusters", events.MaxSubclusters))
+		}
+		t.Subclusters[at].Groups = append(t.Subclusters[at].Groups, group)
+	}
+	if sheet.err == nil && total == 0 {
+		return nil, fmt.Errorf("%s has no nodes", path)
+	}
+	return sheet.typeNames(), sheet.err
+}
+
+func (t *Trace) findSubcluster(name string) int {
+	return slices.IndexFunc(t.Subclusters, func(s Subcluster) bool { return strings.EqualFold(s.Name, name) })
+}
+
+func (t *Trace) readJobs(path string, nodeTypes, declared []string) error {
+	sheet, err := openSheet(path, layout{
+		required: []string{"app", "submit_s", "duration_s"},
+		optional: []string{"queue", "home", "count", "tenant", "priority"},
+	}, slices.Concat(nodeTypes, declared))
+	if err != nil {
+		return err
+	}
+	// Every real node has memory and cores, so leaving them out means that they are not of interest.
+	// Leaving out a custom type means that the nodes have none.
+	for _, name := range []string{resources.Memory, resources.VCores} {
+		if !slices.Contains(nodeTypes, name) && sheet.dropType(name) {
+			t.warn("the jobs' %s column is ignored, because the nodes have no such column", name)
+		}
+	}
+
+	lines := make(map[appName]int)
+	homes := map[string]string{"": ""}
+	unknownHomes := make(map[string]bool)
+	for row := range sheet.rows {
+		job := readJob(row)
+		if first, repeated := lines[appName{job.Tenant, job.App}]; repeated {
+			row.check("app", fmt.Errorf("%q is also on line %d, and each job needs its own name", job.App, first))
+		}
+		lines[appName{job.Tenant, job.App}] = job.line
+
+		if _, seen := homes[job.Home]; !seen {
+			homes[job.Home] = ""
+			if at := t.findSubcluster(job.Home); at >= 0 {
+				homes[job.Home] = t.Subclusters[at].Name
+			} else {
+				unknownHomes[job.Home] = true
+			}
+		}
+		job.Home = homes[job.Home]
+		t.Jobs = append(t.Jobs, job)
+	}
+	if sheet.err != nil {
+		return sheet.err
+	}
+	if len(t.Jobs) == 0 {
+		return fmt.Errorf("%s has no jobs", path)
+	}
+	if len(unknownHomes) > 0 {
+		names := strings.Join(slices.Sorted(maps.Keys(unknownHomes)), ", ")
+		t.warn("some jobs run without a preference, because their home has no nodes: %s", events.Clip(names, 200))
+	}
+	slices.SortFunc(t.Jobs, func(a, b Job) int { return cmp.Or(cmp.Compare(a.Submit, b.Submit), a.line-b.line) })
+	return nil
+}
+
+func readJob(row row) Job {
+	job := Job{
+		App:      row.text("app", ""),
+		Submit:   row.seconds("submit_s"),
+		Duration: row.seconds("duration_s"),
+		Tenant:   row.text("tenant", events.DefaultTenant),
+		Queue:    row.text("queue", events.DefaultQueue),
+		Home:     row.text("home", ""),
+		Priority: int32(row.whole("priority", "0", math.MinInt32, math.MaxInt32)),
+		Count:    int32(row.whole("count", "1", 1, events.MaxCount)),
+		Resource: row.resource(),
+		line:     row.Line,
+	}
+	row.check("app", checkName(job.App))
+	row.check("queue", checkName(job.Queue))
+	row.check("tenant", events.CheckIdentity("tenant", job.Tenant))
+	return job
+}
+
+var errEmpty = errors.New("the cell is empty")
+
+func checkName(name string) error {
+	switch {
+	case name == "":
+		return errEmpty
+	case len(name) > events.MaxNameBytes:
+		return fmt.Errorf("a name has at most %d bytes", events.MaxNameBytes)
+	}
+	return nil
+}
+
+func (t *Trace) warn(format string, args ...any) {
+	t.Warnings = append(t.Warnings, fmt.Sprintf(format, args...))
+}
