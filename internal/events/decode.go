@@ -23,6 +23,8 @@ type inputType struct {
 	newWire func() wireData
 }
 
+func (t *inputType) empty() InputData { return t.newWire().inspect(new(inspector)) }
+
 // inputTypes is keyed by the CloudEvents type.
 var inputTypes = func() map[string]*inputType {
 	types := make(map[string]*inputType)
@@ -42,7 +44,7 @@ var inputTypes = func() map[string]*inputType {
 		{kind: KindSys, tokens: []string{sysTick}, newWire: func() wireData { return new(Tick) }},
 		{kind: KindSys, tokens: []string{sysContinue, sysClaim}, newWire: func() wireData { return new(Continue) }},
 	} {
-		t.name = t.newWire().inspect(new(inspector)).Name()
+		t.name = t.empty().Name()
 		types[Type(t.name)] = &t
 	}
 	return types

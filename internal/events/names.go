@@ -1,5 +1,10 @@
 package events
 
+import (
+	"maps"
+	"slices"
+)
+
 // An event's type is its name between these two.
 const (
 	typePrefix = "heddle."
@@ -8,6 +13,30 @@ const (
 
 // Type returns the CloudEvents type for an event's name. A namespace does not change it.
 func Type(name string) string { return typePrefix + name + typeSuffix }
+
+// InputTypes returns an empty value of each type that Heddle reads, in order of name.
+func InputTypes() (all []InputData) {
+	for _, eventType := range slices.Sorted(maps.Keys(inputTypes)) {
+		all = append(all, inputTypes[eventType].empty())
+	}
+	return all
+}
+
+// OutputTypes returns an empty value of each type that Heddle writes, in order of name.
+func OutputTypes() (all []OutputData) {
+	for _, eventType := range slices.Sorted(maps.Keys(outputTypes)) {
+		all = append(all, outputTypes[eventType]())
+	}
+	return all
+}
+
+// KindOf returns who sends a type of input.
+func KindOf(data InputData) Kind {
+	if t := inputTypes[Type(data.Name())]; t != nil {
+		return t.kind
+	}
+	return KindUnknown
+}
 
 // The names of inputs. Malformed's never appears on the wire.
 

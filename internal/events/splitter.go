@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/heddle-io/heddle/internal/textfile"
 )
 
 // maxEntryBytes bounds what is kept of one entry of a file. No NATS server takes a larger message.
@@ -32,7 +32,7 @@ type splitter struct {
 }
 
 func newSplitter(r io.Reader) *splitter {
-	return &splitter{source: transform.NewReader(r, unicode.BOMOverride(transform.Nop)), line: 1}
+	return &splitter{source: textfile.NewReader(r), line: 1}
 }
 
 // next returns a JSON value, or the text of a broken one, which is valid until the next call.
