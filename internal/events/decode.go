@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // wireData is the JSON form of an input's data. For most types it is the type itself.
@@ -58,7 +59,7 @@ var senderRoles = map[Kind]string{
 // DecodeInput decodes an entry of the log. It never fails: the data of a bad entry is a *Malformed,
 // which depends on the message alone. The result shares no memory with m.Data.
 func (ns Namespace) DecodeInput(seq uint64, at time.Time, m Message) *Input {
-	e := openEnvelope(m)
+	e := openEnvelope(m, true)
 	defer e.close()
 	kind, sender, _ := ns.ParseInput(m.Subject)
 	in := &Input{Seq: seq, Time: at, Subject: m.Subject, Sender: sender, ID: e.text("id", MaxNameBytes), Trace: e.trace()}
@@ -82,7 +83,7 @@ func (ns Namespace) DecodeInput(seq uint64, at time.Time, m Message) *Input {
 // DecodeHeartbeat decodes a node.heartbeat. Its error is a *Malformed. The result shares no memory
 // with m.Data.
 func (ns Namespace) DecodeHeartbeat(m Message) (*Heartbeat, error) {
-	e := openEnvelope(m)
+	e := openEnvelope(m, true)
 	defer e.close()
 	data, _, fault := ns.decodeData(m, e)
 	if fault != nil {
@@ -90,7 +91,7 @@ func (ns Namespace) DecodeHeartbeat(m Message) (*Heartbeat, error) {
 	}
 	beat, ok := data.(*Heartbeat)
 	if !ok {
-		return nil, malformed(ReasonWrongSubject, "type", "%s is not a heartbeat", e.eventType)
+		return nil, malformed(ReasonWrongSubject, "type", "%s is not a heartbeat", Type(data.Name()))
 	}
 	beat.Time = e.time
 	return beat, nil
@@ -98,12 +99,9 @@ func (ns Namespace) DecodeHeartbeat(m Message) (*Heartbeat, error) {
 
 // decodeData checks that the event is of a known type and on that type's subject, and decodes its data.
 func (ns Namespace) decodeData(m Message, e *envelope) (InputData, uint64, *Malformed) {
-	t := inputTypes[e.eventType]
-	if size := e.size(m); size > MaxInputBytes && (t == nil || !t.large) {
-		// A config or a heartbeat that is broken is refused for that, not for its size.
-		if t = inputTypes[e.text("type", MaxNameBytes)]; t == nil || !t.large {
-			return nil, 0, malformed(ReasonOversized, "", "the event is %d bytes long; the limit is %d (256 KiB)", size, MaxInputBytes)
-		}
+	t := e.inputType()
+	if size := e.size(m); !t.allows(size) {
+		return nil, 0, malformed(ReasonOversized, "", "the event is %d bytes long; the limit is %d (256 KiB)", size, MaxInputBytes)
 	}
 	if e.fault != nil {
 		return nil, 0, e.fault
@@ -111,12 +109,12 @@ func (ns Namespace) decodeData(m Message, e *envelope) (InputData, uint64, *Malf
 	kind, sender, ok := ns.ParseInput(m.Subject)
 	switch {
 	case t == nil:
-		return nil, 0, unknownType(e.eventType, kind)
+		return nil, 0, unknownType(e.text("type", MaxNameBytes), kind)
 	case t.kind == KindSys && (kind != KindSys || !slices.Contains(t.tokens, sender)):
-		return nil, 0, malformed(ReasonWrongSubject, "type", "only workers write %s, on %s", e.eventType, ns.Input(KindSys, t.tokens[0]))
+		return nil, 0, malformed(ReasonWrongSubject, "type", "only workers write %s, on %s", Type(t.name), ns.Input(KindSys, t.tokens[0]))
 	case t.kind != kind:
 		return nil, 0, malformed(ReasonWrongSubject, "type", "%s belongs on %s, not on %s",
-			e.eventType, ns.Input(t.kind, "<"+senderRoles[t.kind]+">"), quoted(m.Subject))
+			Type(t.name), ns.Input(t.kind, "<"+senderRoles[t.kind]+">"), quoted(m.Subject))
 	case !ok:
 		role := senderRoles[kind]
 		return nil, 0, malformed(ReasonWrongSubject, role, "subject %s must be %s, where the %s is %s; an event file takes it from the data",
@@ -124,12 +122,22 @@ func (ns Namespace) decodeData(m Message, e *envelope) (InputData, uint64, *Malf
 	case e.data == nil:
 		return nil, 0, malformed(ReasonMalformed, "data", "the event has no data")
 	}
-	wire := t.newWire()
-	if err := json.Unmarshal(e.data, wire, json.RejectUnknownMembers(true)); err != nil {
-		return nil, 0, dataFault(t.name, err)
+	if e.wire == nil {
+		e.wire = t.newWire()
+		if err := json.Unmarshal(e.data, e.wire, strict); err != nil {
+			return nil, 0, dataFault(t.name, err)
+		}
 	}
-	return inspect(t, sender, wire)
+	return inspect(t, sender, e.wire)
 }
+
+var strict = json.JoinOptions(json.RejectUnknownMembers(true), jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false))
+
+// inputType returns nil if the event's type is unknown, or has not been read.
+func (e *envelope) inputType() *inputType { return inputTypes[string(unquote(e.value("type")))] }
+
+// allows reports whether an event of this type, which may be nil, can have this size.
+func (t *inputType) allows(size int) bool { return size <= MaxInputBytes || t != nil && t.large }
 
 // size counts what the sender wrote, in either mode.
 func (e *envelope) size(m Message) int {

@@ -73,7 +73,7 @@ func (ns Namespace) EncodeInput(e Envelope, data InputData) (Message, error) {
 
 // Check returns the *Malformed that a worker would make of a message, or nil if it is well formed.
 func (ns Namespace) Check(m Message) error {
-	e := openEnvelope(m)
+	e := openEnvelope(m, true)
 	defer e.close()
 	if _, _, fault := ns.decodeData(m, e); fault != nil {
 		return fault

@@ -20,13 +20,12 @@ import (
 // event, invalid UTF-8), and do not percent-decode headers or match their names in any letter case.
 type envelope struct {
 	attributes []attribute
-	data       []byte // aliases the message; nil when the event has none
-	base64     bool   // data is a JSON string of base64
+	data       []byte    // aliases the message; nil when the event has none
+	base64     bool      // data is a JSON string of base64
+	time       time.Time // as the SDK parsed it
 	fault      *Malformed
-
-	// What the SDK made of the attributes.
-	eventType string
-	time      time.Time
+	// wire is the data, if it could be decoded in the same pass as the attributes.
+	wire wireData
 
 	// Space that is reused from one event to the next.
 	decoder jsontext.Decoder
@@ -44,11 +43,14 @@ type attribute struct {
 var envelopes = sync.Pool{New: func() any { return new(envelope) }}
 
 // openEnvelope reads a message. Whatever its fault, the attributes that could be read are there.
-func openEnvelope(m Message) *envelope {
+//
+// With onePass it decodes the data on the way where it can, which saves reading it twice. An error there
+// leaves the rest of the message unread, so a faulty message is read again without.
+func openEnvelope(m Message, onePass bool) *envelope {
 	e := envelopes.Get().(*envelope)
-	e.attributes, e.data, e.base64, e.fault = e.attributes[:0], nil, false, nil
-	e.eventType, e.time = "", time.Time{}
-	e.read(m)
+	if e.read(m, onePass); e.fault != nil && onePass {
+		e.read(m, false)
+	}
 	if e.fault == nil {
 		e.validate()
 	}
@@ -58,7 +60,10 @@ func openEnvelope(m Message) *envelope {
 	return e
 }
 
-func (e *envelope) close() { envelopes.Put(e) }
+func (e *envelope) close() {
+	e.wire = nil
+	envelopes.Put(e)
+}
 
 // refuse records a fault, unless there is an earlier one.
 func (e *envelope) refuse(field, format string, args ...any) {
@@ -194,7 +199,7 @@ func (e *envelope) validate() {
 		}
 		e.refuse("", "the event's attributes are not valid")
 	}
-	e.eventType, e.time = parsed.Type(), parsed.Time()
+	e.time = parsed.Time()
 }
 
 // parse gives the SDK the attributes as a structured event without data.

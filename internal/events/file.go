@@ -41,12 +41,12 @@ func (r *FileReader) Next() (FileEvent, error) {
 		return FileEvent{}, err
 	}
 	event := FileEvent{Message: Message{Data: bytes.Clone(entry)}, Line: line}
-	e := openEnvelope(event.Message)
+	e := openEnvelope(event.Message, false)
 	defer e.close()
 
 	// What has no subject of its own goes to the tenant's, where it is refused by name.
 	kind := KindApp
-	if t := inputTypes[e.text("type", MaxNameBytes)]; t != nil && t.kind != KindSys {
+	if t := e.inputType(); t != nil && t.kind != KindSys {
 		kind = t.kind
 	}
 	event.Subject = r.ns.Input(kind, r.sender(kind, e.data))
@@ -62,7 +62,7 @@ func (r *FileReader) sender(kind Kind, data []byte) string {
 		Tenant     string `json:"tenant"`
 		Subcluster string `json:"subcluster"`
 	}
-	_ = json.Unmarshal(data, &names) // decoding will say what is wrong with the data
+	_ = json.Unmarshal(data, &names, lenient...) // decoding will say what is wrong with the data
 	name := names.Subcluster
 	switch kind {
 	case KindApp:

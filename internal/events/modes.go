@@ -8,8 +8,10 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -24,7 +26,9 @@ type header struct{ name, value string }
 
 // read collects the attributes and data of a message. The content type alone cannot tell its mode,
 // because the Go SDK and the NATS binding's own example send structured events with no header at all.
-func (e *envelope) read(m Message) {
+func (e *envelope) read(m Message, onePass bool) {
+	e.attributes, e.data, e.base64, e.fault, e.wire = e.attributes[:0], nil, false, nil, nil
+	e.time = time.Time{}
 	contentType, binary := e.collectHeaders(m.Header)
 	body := bytes.TrimPrefix(m.Data, []byte("\ufeff"))
 	switch media := mediaType(contentType); {
@@ -35,7 +39,7 @@ func (e *envelope) read(m Message) {
 	case binary && !strings.HasPrefix(media, "application/cloudevents"):
 		e.readBinary(contentType, body)
 	default:
-		e.readStructured(body)
+		e.readStructured(body, onePass)
 	}
 }
 
@@ -124,7 +128,7 @@ func decodeHeaderValue(value string) string {
 // lenient leaves repeated names and bad UTF-8 to later checks, which can name the field at fault.
 var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
 
-func (e *envelope) readStructured(body []byte) {
+func (e *envelope) readStructured(body []byte, onePass bool) {
 	e.body = *bytes.NewBuffer(body)
 	e.decoder.Reset(&e.body, lenient...)
 	switch e.decoder.PeekKind() {
@@ -136,7 +140,7 @@ func (e *envelope) readStructured(body []byte) {
 		e.refuse("", "not a CloudEvent: send a JSON object with specversion, id, source, type and data, or the data alone under ce- headers that include ce-specversion")
 		return
 	}
-	if err := e.readMembers(body); err != nil {
+	if err := e.readMembers(body, onePass); err != nil {
 		// Broken JSON comes before any fault that it caused on the way.
 		e.fault = syntaxFault("the event", err)
 	} else if _, err := e.decoder.ReadToken(); !errors.Is(err, io.EOF) {
@@ -144,7 +148,7 @@ func (e *envelope) readStructured(body []byte) {
 	}
 }
 
-func (e *envelope) readMembers(body []byte) error {
+func (e *envelope) readMembers(body []byte, onePass bool) error {
 	next := func() ([]byte, error) {
 		value, err := e.decoder.ReadValue() // only valid until the next read, unlike the body
 		end := int(e.decoder.InputOffset())
@@ -158,11 +162,22 @@ func (e *envelope) readMembers(body []byte) error {
 		if err != nil {
 			return err
 		}
+		name = unquote(name)
+		if onePass && string(name) == "data" && e.decoder.PeekKind() == '{' {
+			if t := e.inputType(); t != nil && t.allows(len(body)) {
+				e.wire = t.newWire()
+				e.setData(jsontext.Value("{}"), false)
+				if err := json.UnmarshalDecode(&e.decoder, e.wire, strict); err != nil {
+					return err
+				}
+				continue
+			}
+		}
 		value, err := next()
 		if err != nil {
 			return err
 		}
-		switch name := unquote(name); string(name) {
+		switch string(name) {
 		case "data":
 			e.setData(value, false)
 		case "data_base64":

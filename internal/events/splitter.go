@@ -61,6 +61,9 @@ func (s *splitter) next() (entry []byte, line int, err error) {
 
 // endsEntry tells a stray value from the start of a line of prose, such as "2030 export".
 func (s *splitter) endsEntry(i int) bool {
+	for s.has(i) && (s.window[i] == ' ' || s.window[i] == '\t') {
+		i++
+	}
 	return !s.has(i) || s.window[i] == '\r' || s.window[i] == '\n' || s.arrayOpen && (s.window[i] == ',' || s.window[i] == ']')
 }
 
@@ -88,7 +91,10 @@ func (s *splitter) skipPunctuation() {
 // belong to it: those indented further, up to the one that closes it.
 func (s *splitter) passBroken() []byte {
 	end := s.lineEnd(0)
-	first := bytes.TrimSpace(s.window[:end])
+	first := bytes.TrimRight(s.window[:end], " \t\r\n")
+	if n := objectLength(first); s.arrayOpen && n > 0 {
+		return s.pass(n) // the rest of the line holds the array's other events
+	}
 	for indent := s.indent; first[0] == '{' && s.has(end); {
 		next := s.lineEnd(end)
 		line := s.window[end:next]
@@ -102,11 +108,31 @@ func (s *splitter) passBroken() []byte {
 		}
 	}
 	overlong := end >= maxEntryBytes
-	entry := bytes.TrimSpace(s.pass(end))
+	entry := bytes.TrimRight(s.pass(end), " \t\r\n")
 	for overlong && s.inLine && s.has(0) {
 		s.pass(s.lineEnd(0))
 	}
 	return entry
+}
+
+// objectLength measures the object at the start of text by its braces alone, or returns 0.
+func objectLength(text []byte) int {
+	depth, inString := 0, false
+	for i := 0; i < len(text) && text[0] == '{'; i++ {
+		switch c := text[i]; {
+		case c == '\\' && inString:
+			i++
+		case c == '"':
+			inString = !inString
+		case c == '{' && !inString:
+			depth++
+		case c == '}' && !inString:
+			if depth--; depth == 0 {
+				return i + 1
+			}
+		}
+	}
+	return 0
 }
 
 // isWholeObject reports whether a line is an event of its own, whatever its indentation.
