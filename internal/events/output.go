@@ -1,6 +1,8 @@
 package events
 
 import (
+	"time"
+
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/heddle-io/heddle/internal/resources"
@@ -18,6 +20,9 @@ type Output struct {
 	Data OutputData
 	// Trace is the input's, or the submission's when the input was about something else.
 	Trace Trace
+	// Waited is how long an AppPlaced's application was held, in service time. Only Step sets it, for
+	// the metrics; it is neither published nor recorded.
+	Waited time.Duration
 }
 
 // OutputData is a pointer to one of the event types in this file.
