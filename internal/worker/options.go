@@ -1,0 +1,52 @@
+package worker
+
+import (
+	"cmp"
+	"crypto/rand"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/heddle-io/heddle/internal/config"
+	"github.com/heddle-io/heddle/internal/events"
+	"github.com/heddle-io/heddle/internal/telemetry"
+	"github.com/heddle-io/heddle/internal/version"
+)
+
+// Options sets a worker up. The zero value works.
+type Options struct {
+	// Namespace is the federation to serve. Empty means events.DefaultNamespace.
+	Namespace events.Namespace
+	// Replicas is for the streams. 0 gives new ones three on a cluster, else one, and leaves old ones alone.
+	Replicas int
+	// MaxLogBytes and MaxDecisionBytes make a stream refuse writes at that size. 0 leaves it as it is.
+	MaxLogBytes, MaxDecisionBytes int64
+	// SnapshotEvery asks for a snapshot after this many inputs. 0 lets the worker choose.
+	SnapshotEvery int
+	// Config, when set, is applied unless that content has ever been applied before.
+	Config *config.Config
+	// Alone says that no other worker is likely to be alive, as with an embedded server, so the worker
+	// claims the lead at once. Were it wrong, the claim would still fence the other.
+	Alone bool
+
+	// Name tells workers apart in the status. Empty means the host's name and a random suffix.
+	Name string
+	// Version is the release, for the status. Empty means this build's.
+	Version string
+	// Logger gets the worker's log. Nil discards it.
+	Logger *slog.Logger
+	// Exporters get spans and metrics. The worker shuts them down when it stops.
+	Exporters telemetry.Exporters
+}
+
+func (o Options) withDefaults() Options {
+	o.Namespace = cmp.Or(o.Namespace, events.DefaultNamespace)
+	o.Version = cmp.Or(o.Version, version.String())
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	if o.Name == "" {
+		host, _ := os.Hostname() // the suffix is name enough
+		o.Name = cmp.Or(host, "worker") + "-" + strings.ToLower(rand.Text()[:4])
+	}
+	o.Name = events.Clip(o.Name, events.MaxNameBytes)
+	return o
+}

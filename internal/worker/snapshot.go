@@ -1,0 +1,199 @@
+package worker
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/heddle-io/heddle/internal/events"
+	"github.com/heddle-io/heddle/internal/journal"
+	"github.com/heddle-io/heddle/internal/router"
+	"github.com/heddle-io/heddle/internal/telemetry"
+)
+
+const (
+	// tailWork is about as much as a recovery records in a second.
+	tailWork = 200_000
+	// backlogTails is how much longer the tail may grow while there is a backlog to decide.
+	backlogTails = 4
+	// restFactor keeps snapshots to a small share of a busy worker's time.
+	restFactor = 10
+	// quietWork is the most that is decided in quietPeriod by a worker that has time to spare.
+	quietWork   = 1000
+	quietPeriod = 250 * time.Millisecond
+	// maxSnapshotAge gives trimming and audits places to start from, however quiet the log.
+	maxSnapshotAge = time.Hour
+	// retrySnapshotAfter is the pause after a snapshot that could not be stored.
+	retrySnapshotAfter = 10 * time.Second
+	// exitSnapshotPatience bounds the snapshot of a worker that is stopping.
+	exitSnapshotPatience = 10 * time.Second
+)
+
+// tail measures what has been decided since a snapshot.
+type tail struct {
+	since  time.Time
+	inputs int
+	work   int // messages, with a large input counting as several
+}
+
+func (t *tail) add(input *journal.Entry, d *events.Decision) {
+	t.inputs++
+	t.work += 1 + len(input.Data)>>10 + len(d.Outputs)
+}
+
+// snapshot is a copy of the router's state on its way to the object store.
+type snapshot struct {
+	state   *router.Snapshot
+	configs []events.ConfigVersion
+	cost    time.Duration // of copying, so far
+	// committed delivers the commit that ends with the state's last input.
+	committed chan journal.Commit
+}
+
+func beginSnapshot(r *router.Router) *snapshot {
+	return &snapshot{state: r.BeginSnapshot(), configs: r.ConfigHistory(), committed: make(chan journal.Commit, 1)}
+}
+
+// advance copies a little more, on the router's goroutine.
+func (s *snapshot) advance() (done bool) {
+	began := time.Now()
+	done = s.state.Advance()
+	s.cost += time.Since(began)
+	return done
+}
+
+// needed lists the inputs that trimming must keep: payloads not yet delivered, and every config.
+func (s *snapshot) needed() []uint64 {
+	seqs := slices.Clip(s.state.PayloadSeqs())
+	for _, version := range s.configs {
+		for part := range version.Parts + 1 {
+			seqs = append(seqs, version.Seq-uint64(part))
+		}
+	}
+	return seqs
+}
+
+// snapshotter is the step stage's part in snapshots. There is one under way at most.
+type snapshotter struct {
+	copying   *snapshot
+	underWay  bool
+	covers    tail      // the tail that the one under way will replace
+	restUntil time.Time // a busy worker takes none before
+	notBefore time.Time // and after a failure, no worker does
+
+	// The tail's work at a recent moment, to tell a busy worker from a quiet one.
+	sampled     time.Time
+	sampledWork int
+}
+
+// considerSnapshot begins a snapshot after the chunk, if one is due.
+func (s *stepper) considerSnapshot(c *chunk) {
+	if s.snapshots.underWay || c.began.Before(s.snapshots.notBefore) || !s.snapshotDue(c) {
+		return
+	}
+	c.snapshot = beginSnapshot(s.router)
+	s.snapshots = snapshotter{copying: c.snapshot, underWay: true, covers: s.tail}
+	s.tail = tail{since: c.began}
+}
+
+// snapshotDue weighs the time that a recovery would spend on the tail against the time that snapshots
+// take from deciding.
+func (s *stepper) snapshotDue(c *chunk) bool {
+	if every := s.options.SnapshotEvery; every > 0 && s.tail.inputs >= every {
+		return true
+	}
+	p, now := &s.snapshots, c.began
+	quiet := false
+	if passed := now.Sub(p.sampled); passed >= quietPeriod {
+		quiet = !c.backlog && s.tail.work-p.sampledWork <= quietWork*int(passed/quietPeriod) && !p.sampled.IsZero()
+		p.sampled, p.sampledWork = now, s.tail.work
+	}
+	switch {
+	case quiet && s.tail.work >= tailWork/2:
+		return true
+	case now.Before(p.restUntil):
+		return false
+	case c.backlog:
+		return s.tail.work >= backlogTails*tailWork
+	}
+	return s.tail.work >= 2*tailWork || now.Sub(s.tail.since) >= min(maxSnapshotAge, s.trimPeriod())
+}
+
+// advanceSnapshot copies a little more. Steps go on between calls.
+func (s *stepper) advanceSnapshot() {
+	if copying := s.snapshots.copying; copying.advance() {
+		s.snapshots.copying = nil
+		s.copied <- copying
+	}
+}
+
+func (s *stepper) snapshotEnded(cost time.Duration) {
+	p := &s.snapshots
+	p.underWay, p.restUntil = false, time.Now().Add(restFactor*cost)
+	if cost == 0 {
+		p.notBefore = time.Now().Add(retrySnapshotAfter)
+		s.tail = tail{p.covers.since, p.covers.inputs + s.tail.inputs, p.covers.work + s.tail.work}
+	}
+}
+
+// saveSnapshots stores each copy once its last input is committed.
+func (t *term) saveSnapshots(ctx context.Context) error {
+	for {
+		var copied *snapshot
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case copied = <-t.copied:
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case commit := <-copied.committed:
+			t.saved <- t.saveSnapshot(ctx, commit, copied)
+		}
+	}
+}
+
+// saveSnapshot returns what the snapshot cost in all, or zero if it was not stored. Routing goes on
+// either way.
+func (w *Worker) saveSnapshot(ctx context.Context, at journal.Commit, copied *snapshot) time.Duration {
+	began := time.Now()
+	info, err := w.journal.SaveSnapshot(ctx, at, copied.needed(), copied.state)
+	if err != nil {
+		if ctx.Err() == nil {
+			w.telemetry.SnapshotLost(telemetry.SnapshotFailed)
+			w.log.Error("a snapshot was not stored; until one is, recovery gets slower and nothing newer is trimmed", "error", err)
+		}
+		return 0
+	}
+	cost := copied.cost + time.Since(began)
+	w.telemetry.SnapshotSaved(cost, int64(info.Bytes))
+	w.log.Info("stored a snapshot", "log_seq", at.LastInput, "bytes", info.Bytes, "took", cost.Round(time.Millisecond))
+	return cost
+}
+
+// snapshotNow stores the state of a router that has nothing else to do, and stands at this commit.
+func (w *Worker) snapshotNow(ctx context.Context, r *router.Router, at journal.Commit) bool {
+	copying := beginSnapshot(r)
+	for !copying.advance() {
+	}
+	return w.saveSnapshot(ctx, at, copying) != 0
+}
+
+// snapshotAtExit spares the next start a long tail. It comes after the release, so no standby waits for it.
+func (s *stepper) snapshotAtExit(ctx context.Context) {
+	work := s.tail.work
+	if s.snapshots.underWay && (len(s.saved) == 0 || <-s.saved == 0) {
+		work += s.snapshots.covers.work
+	}
+	head := s.leader.Head()
+	if work < tailWork/2 || head.Kind != journal.KindRelease || head.LastInput != s.router.LastSeq() {
+		return
+	}
+	for s.snapshots.copying != nil { // the router makes one copy at a time
+		s.advanceSnapshot()
+	}
+	ctx, cancel := context.WithTimeout(ctx, exitSnapshotPatience)
+	defer cancel()
+	s.snapshotNow(ctx, s.router, head)
+}

@@ -1,0 +1,143 @@
+package worker
+
+import (
+	"context"
+	"time"
+
+	"github.com/heddle-io/heddle/internal/events"
+	"github.com/heddle-io/heddle/internal/journal"
+	"github.com/heddle-io/heddle/internal/router"
+)
+
+const (
+	// chunkInputs is large enough that channels cost nothing per input, and small enough that the
+	// stages overlap and a question never waits long.
+	chunkInputs = 512
+	// chunkOutputs ends a chunk early, since every step may bring MaxStepOutputs.
+	chunkOutputs = 4 * chunkInputs
+	// backlogInputs is how many inputs must be waiting for throughput to matter more than latency.
+	backlogInputs = chunkInputs
+)
+
+// chunk is consecutive inputs on their way through the stages. Each stage owns it in turn.
+type chunk struct {
+	entries []journal.Entry
+	inputs  []*events.Input
+	backlog bool // many more inputs follow at once
+
+	began     time.Time
+	decisions []events.Decision
+	rooms     []byte
+	// snapshot, when set, has the state after the last input. A commit must end there.
+	snapshot *snapshot
+}
+
+// read is the first stage. It reads and decodes the inputs after a sequence.
+func (t *term) read(ctx context.Context, after uint64) error {
+	reader := t.journal.ReadLog(after)
+	defer reader.Close()
+	for {
+		entries, err := reader.Next(ctx, chunkInputs)
+		if err != nil {
+			return err
+		}
+		t.progress.hearOf(entries[len(entries)-1].Seq + reader.Lag())
+		c := &chunk{entries: entries, inputs: make([]*events.Input, len(entries)), backlog: reader.Lag() >= backlogInputs}
+		for i := range entries {
+			c.inputs[i] = entries[i].Input(t.ns)
+		}
+		if err := send(ctx, t.decoded, c); err != nil {
+			return err
+		}
+	}
+}
+
+// stepper is the second stage, which owns the router.
+type stepper struct {
+	*term
+	*state
+	snapshots snapshotter
+}
+
+// ready is a channel that can always be received from.
+var ready = func() chan struct{} {
+	c := make(chan struct{})
+	close(c)
+	return c
+}()
+
+func (s *stepper) run(ctx context.Context) error {
+	for {
+		var copying <-chan struct{}
+		if s.snapshots.copying != nil {
+			copying = ready
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case ask := <-s.questions:
+			ask(s.router, ctx)
+		case <-copying:
+			s.advanceSnapshot()
+		case cost := <-s.saved:
+			s.snapshotEnded(cost)
+		case c := <-s.decoded:
+			for c != nil {
+				rest := s.decide(c)
+				if err := send(ctx, s.decided, c); err != nil {
+					return err
+				}
+				c = rest
+			}
+		}
+	}
+}
+
+// decide steps through a chunk. If the outputs pile up it cuts the chunk short and returns the rest.
+func (s *stepper) decide(c *chunk) (rest *chunk) {
+	c.began = time.Now()
+	c.decisions = make([]events.Decision, len(c.inputs))
+	rooms := new(router.RoomLog)
+	s.router.LogRooms(rooms)
+	configVersion := s.router.ConfigVersion()
+
+	n, outputs := 0, 0
+	for ; n < len(c.inputs) && outputs < chunkOutputs; n++ {
+		in := c.inputs[n]
+		c.decisions[n] = s.router.Step(in)
+		outputs += len(c.decisions[n].Outputs)
+		s.tail.add(&c.entries[n], &c.decisions[n])
+		// Before the commit, so that no heartbeat sent in answer to it can go uncounted.
+		if grant, ok := in.Data.(*events.ContainersGranted); ok && !refused(&c.decisions[n]) {
+			s.heartbeats.watch(in.Seq, grant)
+		}
+	}
+	if n < len(c.inputs) {
+		rest = &chunk{entries: c.entries[n:], inputs: c.inputs[n:], backlog: c.backlog}
+		c.entries, c.inputs, c.decisions, c.backlog = c.entries[:n], c.inputs[:n], c.decisions[:n], true
+	}
+	c.rooms = rooms.Bytes()
+
+	if s.router.ConfigVersion() != configVersion {
+		s.heartbeats.configure(s.router)
+	}
+	s.noteConfig(s.router)
+	if s.router.Unfinished() && !c.backlog {
+		select {
+		case s.unfinished <- struct{}{}:
+		default:
+		}
+	}
+	s.considerSnapshot(c)
+	return rest
+}
+
+// refused reports whether the decision turned its own input down.
+func refused(d *events.Decision) bool {
+	for _, out := range d.Outputs {
+		if _, ok := out.Data.(*events.InputRefused); ok {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,185 @@
+package worker_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/heddle-io/heddle/internal/events"
+	"github.com/heddle-io/heddle/internal/journal"
+	"github.com/heddle-io/heddle/internal/worker"
+)
+
+const snapshotStream = "OBJ_HEDDLE_SNAPSHOTS"
+
+// awaitSnapshot returns the first snapshot that covers an input.
+func (f *federation) awaitSnapshot(input uint64) (found *journal.Snapshot) {
+	f.Helper()
+	f.eventually("a snapshot is stored", func() bool {
+		for _, info := range must(f.journal.Snapshots(f.ctx)) {
+			if s, err := f.journal.LoadSnapshot(f.ctx, info); err == nil && s.Commit.LastInput >= input {
+				found = s
+				return true
+			}
+		}
+		return false
+	})
+	return found
+}
+
+func (f *federation) limit(stream string, bytes int64) {
+	f.Helper()
+	config := must(f.js.Stream(f.ctx, stream)).CachedInfo().Config
+	config.MaxBytes = bytes
+	must(f.js.UpdateStream(f.ctx, config))
+}
+
+func TestSnapshotsTakenUnderLoadRestoreTheSameState(t *testing.T) {
+	f := newFederation(t)
+	w := f.lead(worker.Options{Config: lasting(""), SnapshotEvery: 300})
+	f.addSubcluster("east", 2000)
+	f.await(w, f.submitMany(3000))
+	f.awaitSnapshot(1)
+	before := f.status()
+	f.check(w.Close())
+
+	f.lead(worker.Options{})
+	if strings.Count(f.log.String(), "snapshot_at=0 ") != 1 {
+		t.Error("the second start did not use a snapshot")
+	}
+	if after := f.status(); after.Placed != before.Placed || after.Held != before.Held || after.Held != 1000 {
+		t.Errorf("placed and held went from %d and %d to %d and %d", before.Placed, before.Held, after.Placed, after.Held)
+	}
+	f.addSubcluster("west", 1000)
+	f.eventually("the held ones are placed", func() bool { return f.status().Held == 0 })
+	f.checkPlacedOnce()
+}
+
+func TestCorruptSnapshotGivesWayToAnOlderOne(t *testing.T) {
+	f := newFederation(t)
+	w := f.lead(worker.Options{Config: lasting(""), SnapshotEvery: 1})
+	f.addSubcluster("east", 1000)
+	f.awaitSnapshot(f.submitMany(50))
+	f.awaitSnapshot(f.submitMany(50))
+	f.check(w.Close())
+
+	objects := must(f.js.Stream(f.ctx, snapshotStream))
+	snapshots := must(f.journal.Snapshots(f.ctx))
+	newest := must(must(f.js.ObjectStore(f.ctx, "HEDDLE_SNAPSHOTS")).GetInfo(f.ctx, snapshots[len(snapshots)-1].Name))
+	chunks := "$O.HEDDLE_SNAPSHOTS.C." + newest.NUID
+	data := must(objects.GetLastMsgForSubject(f.ctx, chunks)).Data
+	data[len(data)/2] ^= 1
+	f.check(objects.Purge(f.ctx, jetstream.WithPurgeSubject(chunks)))
+	must(f.js.Publish(f.ctx, chunks, data))
+
+	w = f.lead(worker.Options{})
+	f.await(w, f.submitMany(50))
+	f.checkPlacedOnce()
+	f.awaitMetric(w, `heddle_snapshots_total{result="corrupt"} 1`)
+	if strings.Count(f.log.String(), "snapshot_at=0 ") != 1 {
+		t.Error("the second start did not use the older snapshot")
+	}
+}
+
+func TestNewerFormatStopsTheWorker(t *testing.T) {
+	f := newFederation(t)
+	f.check(f.lead(worker.Options{}).Close())
+	record := must(must(f.js.Stream(f.ctx, f.ns.DecisionStream())).GetLastMsgForSubject(f.ctx, "heddle.commit"))
+	record.Data[0] = journal.Format + 1
+	must(f.js.Publish(f.ctx, record.Subject, record.Data))
+
+	if err := f.launch(worker.Options{}).WaitFor(f.ctx, events.RoleLeader); !errors.Is(err, journal.ErrNewerFormat) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestTrimmingKeepsPayloadsAndConfigsThatAreStillNeeded(t *testing.T) {
+	f := newFederation(t)
+	first := lasting("history: 2s")
+	w := f.lead(worker.Options{Config: first})
+	f.send(&events.ConfigApplied{Config: lasting("history: 1s").Document()})
+	last := f.submitMany(20)
+	f.eventually("the submissions are trimmed", func() bool { return must(f.journal.LogExtent(f.ctx)).First > last })
+	f.check(w.Close())
+
+	w = f.lead(worker.Options{})
+	if got := ask[events.ConfigReply](f, f.ns.QueryConfig(), events.ConfigQuery{Version: new(int32(1))}); got.Text != string(first.Document()) {
+		t.Errorf("version 1 is now %s", got.Text)
+	}
+	f.await(w, f.send(&events.ConfigApplied{Config: lasting("").Document()})) // which ends the trimming
+	f.addSubcluster("east", 100)
+	f.eventually("the held ones are placed", func() bool { return f.status().Placed == 20 })
+	f.check(w.Close())
+	f.checkPlacedOnce()
+}
+
+func TestFullDecisionStreamIsLoudAndLosesNothing(t *testing.T) {
+	f := newFederation(t)
+	w := f.lead(worker.Options{Config: lasting("")})
+	f.addSubcluster("east", 1000)
+	f.limit(f.ns.DecisionStream(), must(f.journal.DecisionExtent(f.ctx)).Bytes+10_000)
+	last := f.submitMany(200)
+
+	f.awaitLog("a stream or its disk is full")
+	f.awaitMetric(w, "heddle_stream_full 1")
+	if code, body := get(w, "/readyz"); code != http.StatusServiceUnavailable || !strings.Contains(body, "full") || w.Status().Lag == 0 {
+		t.Errorf("/readyz: %d %s", code, body)
+	}
+	// The router has placed them, but that is not a fact yet.
+	if page, err := query[events.AppsPage](f, f.ns.QueryAllApps(), nil); err == nil || !strings.Contains(err.Error(), "full") {
+		t.Errorf("the query got %d applications and %v", len(page.Apps), err)
+	}
+
+	f.limit(f.ns.DecisionStream(), -1)
+	f.await(w, last)
+	f.checkPlacedOnce()
+}
+
+func TestFullLogDeclaresNobodySilent(t *testing.T) {
+	f := newFederation(t)
+	w := f.lead(worker.Options{Config: lasting("")})
+	f.addSubcluster("east", 1000)
+	f.limit(f.ns.LogStream(), must(f.journal.LogExtent(f.ctx)).Bytes+1000)
+	filler := events.Message{Subject: f.ns.InApp(tenant), Data: []byte("x")}
+	f.eventually("the log refuses input", func() bool {
+		_, err := journal.Publish(f.ctx, f.conn, []events.Message{filler})
+		return journal.IsFull(err)
+	})
+	f.beat("west", events.NodeBeat{Node: "w1", Capacity: cores(1)})
+	f.eventually("the status says so", func() bool { return strings.Contains(f.status().Workers[0].Problem, "full") })
+
+	f.limit(f.ns.LogStream(), -1)
+	f.eventually("the view that had to wait is logged", func() bool { return f.subcluster("west").Nodes == 1 })
+	f.await(w, f.submitMany(10))
+	f.checkPlacedOnce()
+	if east := f.subcluster("east"); east.State != events.SubclusterActive {
+		t.Errorf("east is %s", east.State)
+	}
+}
+
+func TestWorkerTrimsItsWayOutOfAFullStream(t *testing.T) {
+	for _, restart := range []bool{false, true} {
+		t.Run(fmt.Sprint("restart=", restart), func(t *testing.T) {
+			f := newFederation(t)
+			w := f.lead(worker.Options{Config: lasting("history: 2s")})
+			f.addSubcluster("east", 1000)
+			f.await(w, f.submitMany(300))
+			if restart {
+				f.check(w.Close())
+			}
+			f.limit(f.ns.DecisionStream(), must(f.journal.DecisionExtent(f.ctx)).Bytes+50)
+			last := f.submitMany(100)
+			if restart {
+				w = f.launch(worker.Options{})
+			}
+			f.await(w, last)
+			if placed := f.status().Placed; placed != 400 {
+				t.Errorf("%d placed", placed)
+			}
+		})
+	}
+}

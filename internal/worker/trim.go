@@ -1,0 +1,89 @@
+package worker
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/heddle-io/heddle/internal/events"
+)
+
+const (
+	minTrimPeriod = time.Second
+	// pruneEvery is the longest between two trims, which also delete snapshots that are no longer needed.
+	pruneEvery = time.Minute
+)
+
+// trimPeriod is how often to snapshot and trim so that the streams hold little more than the history.
+func (w *Worker) trimPeriod() time.Duration {
+	return max(minTrimPeriod, time.Duration(w.history.Load())/4)
+}
+
+// keepTrimmed cuts the streams back to the config's history. That is the leader's job, except that
+// nobody can become leader while the streams are full, so then it is anybody's.
+func (w *Worker) keepTrimmed(ctx context.Context) {
+	ticker := time.NewTicker(minTrimPeriod)
+	defer ticker.Stop()
+	trimmed := time.Now()
+	var rescue rescue
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		history, full := time.Duration(w.history.Load()), w.journal.Full()
+		due := w.progress.get().role == events.RoleLeader && time.Since(trimmed) >= min(pruneEvery, w.trimPeriod())
+		if history == 0 || !due && !full {
+			continue
+		}
+		trimmed = time.Now()
+		err := w.trim(ctx, history)
+		if err == nil && full {
+			err = rescue.try(ctx, w, history)
+		}
+		if err != nil && ctx.Err() == nil {
+			w.log.Warn("trimming failed and will be tried again", "error", err)
+		}
+	}
+}
+
+func (w *Worker) trim(ctx context.Context, history time.Duration) error {
+	trimmed, err := w.journal.Trim(ctx, history, func(snapshot io.Reader) error {
+		_, err := restoreRouter(snapshot)
+		return err
+	})
+	if err == nil && trimmed.Base.Seq != 0 {
+		w.log.Info("trimmed the streams", "log_seq", trimmed.Base.LastInput, "history", history)
+	}
+	return err
+}
+
+// rescue gives trimming a snapshot of the last commit when the streams are full. The leader's own router
+// is of no use for that: it is ahead of the stream, by a commit that cannot be stored.
+type rescue struct {
+	covered   uint64 // the last input that a rescue has covered
+	notBefore time.Time
+}
+
+func (r *rescue) try(ctx context.Context, w *Worker, history time.Duration) error {
+	head, err := w.journal.Head(ctx)
+	// Inputs younger than the history have to stay, so a snapshot of them would free nothing yet.
+	if err != nil || head.LastInput == r.covered || time.Since(time.Unix(0, head.LastInputNanos)) < history || time.Now().Before(r.notBefore) {
+		return err
+	}
+	r.notBefore = time.Now().Add(retrySnapshotAfter)
+	s, err := w.restore(ctx)
+	if err != nil {
+		return err
+	}
+	if s.head.LastInput < head.LastInput {
+		commits, stop := w.readCommits(ctx, s.head)
+		defer stop()
+		if err := s.recordThrough(ctx, commits, head.Seq, func(recorded) {}); err != nil || !w.snapshotNow(ctx, s.router, s.head) {
+			return err
+		}
+	}
+	*r = rescue{covered: head.LastInput}
+	return nil
+}
