@@ -68,7 +68,7 @@ func register(meter metric.Meter, t *totals, observe func(context.Context) Obser
 		heartbeats:     count("heartbeats", "Heartbeat events received while leading."),
 		badHeartbeats:  count("bad_heartbeats", "Heartbeat events refused."),
 		queries:        count("queries", "Queries received.", "query", "result"),
-		commitFailures: count("commit.failures", "Attempts to commit that were not acknowledged."),
+		commitFailures: count("commit.failures", "Commits given up, as when another worker had taken the lead."),
 		takeovers:      count("takeovers", "Times that this worker took the lead."),
 		snapshots:      count("snapshots", "Snapshots stored, not stored, and found corrupt.", "result"),
 		snapshotSize:   gauge("snapshot.size", "By", "Size of the last snapshot that this worker stored."),

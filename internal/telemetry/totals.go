@@ -138,7 +138,7 @@ func (t *Telemetry) update(change func(*totals)) {
 	change(t.totals)
 }
 
-// CommitFailed counts an attempt to commit that was not acknowledged.
+// CommitFailed counts a commit that was given up.
 func (t *Telemetry) CommitFailed() { t.update(func(t *totals) { t.commitFailures++ }) }
 
 // TookOver counts a claim that made this worker the leader.

@@ -135,7 +135,7 @@ func TestRepliesCannotBeSteeredIntoAStream(t *testing.T) {
 	f := newFederation(t)
 	f.lead(worker.Options{})
 	overheard := must(f.conn.SubscribeSync(">"))
-	targets := []string{f.ns.SysTick(), f.ns.InAdmin("root"), f.ns.OutRequest("east"), "other.sys.tick", "other.commit", "$JS.API.INFO"}
+	targets := []string{f.ns.SysTick(), f.ns.InAdmin("root"), f.ns.OutRequest("east"), "other.sys.tick", "other.commit", "$O.HEDDLE_SNAPSHOTS.M.x"}
 	for _, target := range targets {
 		// A query that does not exist is refused at once, so its reply would come before the last one.
 		f.check(f.conn.PublishRequest(f.ns.QueryStatus()+".nothing", target, nil))

@@ -139,7 +139,7 @@ func TestFullDecisionStreamIsLoudAndLosesNothing(t *testing.T) {
 	f.checkPlacedOnce()
 }
 
-func TestFullLogDeclaresNobodySilent(t *testing.T) {
+func TestFullLogDelaysViewsAndLosesNone(t *testing.T) {
 	f := newFederation(t)
 	w := f.lead(worker.Options{Config: lasting("")})
 	f.addSubcluster("east", 1000)

@@ -67,7 +67,7 @@ func writeStoredData(t *testing.T) {
 	}
 
 	// Nothing may be trimmed, however late the data is opened.
-	w := f.lead(worker.Options{Name: "first", SnapshotEvery: 1, Config: lasting("history: 36500d")})
+	w := f.lead(worker.Options{Name: "first", SnapshotEvery: 1, Config: lasting("history: 25000d")})
 	f.addSubcluster("east", 4)
 	f.addSubcluster("west", 100)
 	f.send(&events.SubclusterMarked{Subcluster: "west", State: events.SubclusterBlacklisted, Reason: "maintenance"})

@@ -99,8 +99,8 @@ func TestRoomForThousandsIsDealtOutInSeveralSteps(t *testing.T) {
 	f.addSubcluster("east", 3000)
 	f.eventually("all are placed", func() bool { return f.status().Placed == 3000 })
 	f.checkPlacedOnce()
-	if _, metrics := get(w, "/metrics"); !strings.Contains(metrics, `heddle_inputs_total{type="continue"}`) {
-		t.Error("no continue entry was logged")
+	if _, err := must(f.js.Stream(f.ctx, f.ns.LogStream())).GetLastMsgForSubject(f.ctx, f.ns.SysContinue()); err != nil {
+		t.Errorf("no continue entry was logged: %v", err)
 	}
 }
 
