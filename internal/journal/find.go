@@ -13,17 +13,11 @@ import (
 type Mention struct {
 	Commit *Commit
 	Input  uint64
-	// Direct is true when the input itself has the topic. Outputs then also lists its refusal, which
-	// has no topic of its own.
+	// Direct is true when the input itself has the topic. Outputs and Notes then also list those of
+	// its own that have no topic, such as its refusal.
 	Direct  bool
-	Outputs []OutputRef
+	Outputs []uint64 // sequences in the decision stream
 	Notes   []events.Note
-}
-
-// OutputRef is an output's sequence in the decision stream, and its place among its input's outputs.
-type OutputRef struct {
-	Seq   uint64
-	Index int
 }
 
 // Find returns, for each topic, the sequences of the kept commits that mention it, in order. Its cost
@@ -98,8 +92,9 @@ func (j *Journal) Mentions(ctx context.Context, topic Topic, commits []uint64) (
 func (c *Commit) appendMentions(mentions []Mention, topic Topic) []Mention {
 	notes := map[uint64][]events.Note{}
 	for _, step := range c.Notes {
+		direct := c.row(int(step.Seq-c.FirstInput())).topic == topic
 		for i := range step.Notes {
-			if noteTopic(&step.Notes[i]) == topic {
+			if about := noteTopic(&step.Notes[i]); about == topic || direct && about == 0 {
 				notes[step.Seq] = append(notes[step.Seq], step.Notes[i])
 			}
 		}
@@ -108,9 +103,9 @@ func (c *Commit) appendMentions(mentions []Mention, topic Topic) []Mention {
 	for i := range c.InputCount() {
 		row, seq := c.row(i), c.FirstInput()+uint64(i)
 		m := Mention{Commit: c, Input: seq, Direct: row.topic == topic, Notes: notes[seq]}
-		for index := range row.outputs {
+		for range row.outputs {
 			if about := c.outputTopic(output); about == topic || m.Direct && about == 0 {
-				m.Outputs = append(m.Outputs, OutputRef{firstOutput + uint64(output), index})
+				m.Outputs = append(m.Outputs, firstOutput+uint64(output))
 			}
 			output++
 		}

@@ -54,7 +54,7 @@ func TestFindGivesTheSameAnswerWithAndWithoutTheIndex(t *testing.T) {
 	}
 
 	for _, m := range must(r.Mentions(r.ctx, topics[0], want[0])) {
-		output := must(r.Outputs(r.ctx, []uint64{m.Outputs[0].Seq}))[0]
+		output := must(r.Outputs(r.ctx, m.Outputs))[0]
 		event := must(ns.DecodeOutput(output.Message))
 		if !m.Direct || len(m.Outputs) != 1 || event.LogSeq != m.Input || m.Input != m.Commit.FirstInput()+1 {
 			t.Errorf("mention %+v has output %s", m, output.Data)

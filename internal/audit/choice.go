@@ -1,0 +1,176 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/bits"
+	"slices"
+
+	"github.com/heddle-io/heddle/internal/config"
+	"github.com/heddle-io/heddle/internal/events"
+	"github.com/heddle-io/heddle/internal/journal"
+	"github.com/heddle-io/heddle/internal/router"
+)
+
+// The changes of subclusters' states are read backwards from a decision, a page of commits at a time.
+const (
+	viewPage     = 64
+	maxViewPages = 64
+)
+
+// verdict is what app.placed, app.held and app.rejected have in common.
+type verdict struct {
+	queue    string
+	excluded events.Excluded
+	placed   *events.AppPlaced // or nil
+}
+
+// chooser rebuilds what the router saw at a decision, without replaying: states and room from the
+// commit's room log, weights from the config then in force, and marks from the subcluster.changed events.
+type chooser struct {
+	journal     *journal.Journal
+	configs     map[uint64]*config.Config // by the sequence of their config.applied
+	viewCommits []uint64
+	viewPages   map[int][]*events.OutputEvent
+}
+
+func newChooser(j *journal.Journal, viewCommits []uint64) *chooser {
+	return &chooser{j, map[uint64]*config.Config{0: config.Default()}, viewCommits, map[int][]*events.OutputEvent{}}
+}
+
+func (c *chooser) choice(ctx context.Context, commit *journal.Commit, decision *events.OutputEvent, v verdict) (*Choice, error) {
+	cfg, err := c.config(ctx, commit.ConfigAt(decision.LogSeq))
+	if err != nil {
+		return nil, err
+	}
+	policy := cfg.Policy(v.queue)
+	choice := &Choice{Entry: policy.Entry, Route: string(policy.Route)}
+
+	var complete bool
+	choice.Subclusters, complete = standings(commit, decision, v)
+	for i := range choice.Subclusters {
+		s := &choice.Subclusters[i]
+		s.Chosen, s.Weight = v.placed != nil && v.placed.Subcluster == s.Subcluster, 1
+		if policy.Weights != nil {
+			s.Weight = policy.Weights[s.Subcluster]
+		}
+		if at := slices.IndexFunc(v.excluded, func(e events.Exclusion) bool { return e.Subcluster == s.Subcluster }); at >= 0 {
+			s.Excluded = v.excluded[at].Reason
+		}
+	}
+	choice.Draw = drawOf(choice.Subclusters, complete, v)
+	return choice, c.addChanges(ctx, choice.Subclusters, commit.Seq, decision)
+}
+
+// standings lists the subclusters in name order. A room log is left out of a record that has no room
+// for it, and another rules version may write one that this cannot read: the list then has only the
+// subclusters that the decision itself names, without state or room.
+func standings(commit *journal.Commit, decision *events.OutputEvent, v verdict) (list []Standing, complete bool) {
+	rooms, err := router.RoomsAt(commit.RoomsAt(decision.LogSeq), decision.LogSeq, decision.Index)
+	for _, room := range rooms {
+		list = append(list, Standing{Subcluster: room.Subcluster, State: room.State, Capacity: room.Capacity, Free: room.Free})
+	}
+	if err == nil {
+		return list, true
+	}
+	if v.placed != nil {
+		list = append(list, Standing{Subcluster: v.placed.Subcluster})
+	}
+	for _, e := range v.excluded {
+		if e.Subcluster != "" {
+			list = append(list, Standing{Subcluster: e.Subcluster})
+		}
+	}
+	slices.SortFunc(list, func(a, b Standing) int { return cmp.Compare(a.Subcluster, b.Subcluster) })
+	return list, false
+}
+
+func drawOf(subclusters []Standing, complete bool, v verdict) *WeightedDraw {
+	if v.placed == nil || v.placed.Reason != events.ReasonWeighted && v.placed.Reason != events.ReasonUniform {
+		return nil
+	}
+	hash := router.Draw(v.placed.Tenant, v.placed.App, v.placed.Attempt)
+	draw := &WeightedDraw{Fraction: float64(hash>>11) / (1 << 53)}
+	if !complete || len(v.excluded) > 0 && v.excluded[0].Subcluster == "" {
+		return draw
+	}
+	for _, s := range subclusters {
+		switch {
+		case s.Excluded != "" || s.State != events.SubclusterActive:
+		case v.placed.Reason == events.ReasonUniform:
+			draw.Tickets++
+		default:
+			draw.Tickets += s.Weight
+		}
+	}
+	draw.Ticket, _ = bits.Mul64(hash, draw.Tickets)
+	return draw
+}
+
+func (c *chooser) config(ctx context.Context, seq uint64) (*config.Config, error) {
+	if c.configs[seq] == nil {
+		document, err := c.journal.ConfigDocument(ctx, seq)
+		if err == nil {
+			c.configs[seq], err = config.Decode(document)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("read the config applied at input %d: %w", seq, err)
+		}
+	}
+	return c.configs[seq], nil
+}
+
+// addChanges finds the last change before a decision of each subcluster that was not active.
+func (c *chooser) addChanges(ctx context.Context, subclusters []Standing, commitSeq uint64, decision *events.OutputEvent) error {
+	wanted := map[string]*Standing{}
+	for i := range subclusters {
+		if s := &subclusters[i]; s.State != events.SubclusterActive && s.State != "" {
+			wanted[s.Subcluster] = s
+		}
+	}
+	before, _ := slices.BinarySearch(c.viewCommits, commitSeq+1)
+	pages := (before + viewPage - 1) / viewPage
+	for page := pages - 1; page >= max(pages-maxViewPages, 0) && len(wanted) > 0; page-- {
+		changes, err := c.viewPage(ctx, page)
+		if err != nil {
+			return err
+		}
+		for _, event := range slices.Backward(changes) {
+			changed := event.Data.(*events.SubclusterChanged)
+			s := wanted[changed.Subcluster]
+			if s == nil || cmp.Or(cmp.Compare(event.LogSeq, decision.LogSeq), cmp.Compare(event.Index, decision.Index)) > 0 {
+				continue
+			}
+			// A drained subcluster is explained by the mark that made it drain.
+			if s.Change == nil || changed.Operator != "" && changed.State != events.SubclusterActive {
+				s.Change = &StateChange{event.Time, event.LogSeq, changed.Reason, changed.Operator, changed.Message}
+			}
+			if changed.State != events.SubclusterDrained || changed.Operator != "" {
+				delete(wanted, changed.Subcluster)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *chooser) viewPage(ctx context.Context, page int) ([]*events.OutputEvent, error) {
+	if changes, read := c.viewPages[page]; read {
+		return changes, nil
+	}
+	commits := c.viewCommits[page*viewPage : min((page+1)*viewPage, len(c.viewCommits))]
+	steps, err := readSteps(ctx, c.journal, journal.ViewTopic, commits)
+	if err != nil {
+		return nil, err
+	}
+	var changes []*events.OutputEvent
+	for _, step := range steps {
+		for _, output := range step.outputs {
+			if _, ok := output.Data.(*events.SubclusterChanged); ok {
+				changes = append(changes, output)
+			}
+		}
+	}
+	c.viewPages[page] = changes
+	return changes, nil
+}
