@@ -10,14 +10,43 @@ import (
 	"strings"
 
 	"github.com/alecthomas/kong"
+	"github.com/willabides/kongplete"
 
+	"github.com/heddle-io/heddle/internal/cli/auditcmd"
+	"github.com/heddle-io/heddle/internal/cli/democmd"
+	"github.com/heddle-io/heddle/internal/cli/offlinecmd"
 	"github.com/heddle-io/heddle/internal/cli/session"
+	"github.com/heddle-io/heddle/internal/cli/yarncmd"
 )
 
 type root struct {
 	session.Flags `embed:""`
 
-	Version versionCommand `cmd:"" help:"Print the version; --version does the same."`
+	Demo democmd.Command `cmd:"" group:"To begin:" help:"Show a small federation at work, with no setup."`
+
+	Submit  submitCommand  `cmd:"" group:"Applications:" help:"Submit an application and show the decision."`
+	Ask     askCommand     `cmd:"" group:"Applications:" help:"Ask for more containers, or fewer, or release some."`
+	Cancel  cancelCommand  `cmd:"" group:"Applications:" help:"Cancel an application."`
+	Apps    appsCommand    `cmd:"" group:"Applications:" help:"List applications."`
+	Watch   watchCommand   `cmd:"" group:"Applications:" help:"Print decisions as they are made."`
+	Publish publishCommand `cmd:"" group:"Applications:" help:"Send a file of events."`
+
+	Status    statusCommand    `cmd:"" group:"The federation:" help:"Show subclusters, queues and workers."`
+	Agent     agentCommand     `cmd:"" group:"The federation:" help:"Send this machine's heartbeats."`
+	Blacklist blacklistCommand `cmd:"" group:"The federation:" help:"Keep new work away from a subcluster."`
+	Drain     drainCommand     `cmd:"" group:"The federation:" help:"Let a subcluster run empty."`
+	Activate  activateCommand  `cmd:"" group:"The federation:" help:"Lift a subcluster's mark."`
+	Remove    removeCommand    `cmd:"" group:"The federation:" help:"Take a subcluster out of the federation."`
+	Config    configCommands   `cmd:"" group:"The federation:" help:"Check, apply and show the config."`
+
+	YARN yarncmd.Commands `embed:"" group:"The federation:"`
+
+	Record  auditcmd.Commands   `embed:"" group:"The record:"`
+	Offline offlinecmd.Commands `embed:"" group:"Offline:"`
+
+	Resource   resourceCommand   `cmd:"" group:"Tools:" help:"Convert a resource between its forms."`
+	Completion completionCommand `cmd:"" group:"Tools:" help:"Print the script that completes commands in a shell."`
+	Version    versionCommand    `cmd:"" group:"Tools:" help:"Print the version; --version does the same."`
 }
 
 // exitCode carries kong's wish to exit, after it has printed help, back to Main.
@@ -37,6 +66,7 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 		}
 	}()
 
+	kongplete.Complete(parser) // It exits if a shell is asking.
 	parsed, err := parser.Parse(respell(args))
 	s := session.New(ctx, commands.Flags, stdin, stdout, stderr)
 	defer s.Close()
@@ -78,7 +108,15 @@ func isWord(arg string) bool { return !strings.HasPrefix(arg, "-") }
 // commandOf names as much of the command as was understood before a usage error.
 func commandOf(err error) string {
 	if parse, ok := errors.AsType[*kong.ParseError](err); ok && parse.Context != nil && parse.Context.Selected() != nil {
-		return parse.Context.Selected().FullPath()
+		return commandName(parse.Context.Selected())
 	}
 	return "heddle"
+}
+
+// commandName is a command as it is typed. Kong's own path also lists aliases.
+func commandName(node *kong.Node) string {
+	if node.Parent == nil {
+		return node.Name
+	}
+	return commandName(node.Parent) + " " + node.Name
 }

@@ -70,6 +70,14 @@ func (c *Client) App(ctx context.Context, tenant, app string) (*events.AppStatus
 	return &page.Apps[0], nil
 }
 
+// Desired returns one page of what a subcluster should be running.
+func (c *Client) Desired(ctx context.Context, subcluster string, q events.DesiredQuery) (*events.DesiredPage, error) {
+	if err := events.CheckIdentity("subcluster", subcluster); err != nil {
+		return nil, err
+	}
+	return query[events.DesiredPage](ctx, c, c.Namespace.QueryDesired(subcluster), q)
+}
+
 // DryRun returns what a submission would cause now. A repeat causes nothing.
 func (c *Client) DryRun(ctx context.Context, submission events.Message) ([]Event, error) {
 	_, tenant, ok := c.Namespace.ParseInput(submission.Subject)

@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os/user"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/heddle-io/heddle/internal/client"
+	"github.com/heddle-io/heddle/internal/events"
+	"github.com/heddle-io/heddle/internal/resources"
+)
+
+// appFlags names an application, as an argument or with flags.
+type appFlags struct {
+	Argument string `arg:"" optional:"" name:"app" help:"The application, as APP or TENANT/APP."`
+	App      string `aliases:"name" placeholder:"NAME" help:"The application, taken literally even if it has a slash."`
+	Tenant   string `short:"t" env:"HEDDLE_TENANT" placeholder:"NAME" help:"Its tenant (default: the NATS user, else \"default\")."`
+}
+
+// names returns what the command line says, either of which may be empty.
+func (f *appFlags) names() (tenant, app string, err error) {
+	tenant, app = f.Tenant, cmp.Or(f.Argument, f.App)
+	if f.Argument != "" && f.App != "" {
+		return "", "", errors.New("name the application once: as an argument or with --app")
+	}
+	if before, after, found := strings.Cut(f.Argument, "/"); found {
+		if tenant != "" && tenant != before {
+			return "", "", fmt.Errorf("%q names tenant %q, but --tenant says %q; for a name with a slash in it, use --app", f.Argument, before, tenant)
+		}
+		tenant, app = before, after
+	}
+	if tenant != "" {
+		err = events.CheckIdentity("tenant", tenant)
+	}
+	return tenant, app, err
+}
+
+// ownName is the identity to act under when none is given. Permissions tie a NATS user to the
+// subjects that end in its name, so that comes first.
+func ownName(c *client.Client, otherwise string) string {
+	if events.ValidIdentity(c.User()) {
+		return c.User()
+	}
+	return otherwise
+}
+
+// operatorFlag names who answers for a mark or a config.
+type operatorFlag struct {
+	Operator string `env:"HEDDLE_OPERATOR" placeholder:"NAME" help:"Who does this, for the record (default: the NATS user, else your login name)."`
+}
+
+func (f operatorFlag) name(c *client.Client) (string, error) {
+	if f.Operator != "" {
+		return f.Operator, events.CheckIdentity("operator", f.Operator)
+	}
+	login := events.DefaultOperator
+	if current, err := user.Current(); err == nil && events.ValidIdentity(current.Username) {
+		login = current.Username
+	}
+	return ownName(c, login), nil
+}
+
+// resourceFlags gives a resource, whole or type by type.
+type resourceFlags struct {
+	Resource []string `short:"r" sep:"none" aliases:"resources" placeholder:"AMOUNTS" help:"Amounts in any form, such as memory=4Gi,vcores=2,yarn.io/gpu=1. May be repeated."`
+	Memory   string   `short:"m" placeholder:"SIZE" help:"Memory, such as 4Gi. A bare number is MiB."`
+	VCores   string   `name:"vcores" aliases:"cores" placeholder:"N" help:"Virtual cores."`
+	GPUs     string   `name:"gpus" aliases:"gpu" placeholder:"N" help:"GPUs, as the type yarn.io/gpu."`
+}
+
+const gpuType = "yarn.io/gpu"
+
+// over returns base with the flags' amounts in place of its own. It is nil if both are empty.
+func (f *resourceFlags) over(base resources.Resource) (resources.Resource, error) {
+	var given []resources.Amount
+	for _, text := range f.Resource {
+		r, err := resources.Parse(text)
+		if err != nil {
+			return nil, fmt.Errorf("--resource: %w", err)
+		}
+		given = append(given, r...)
+	}
+	for _, flag := range []struct{ flag, name, text string }{
+		{"memory", resources.Memory, f.Memory}, {"vcores", resources.VCores, f.VCores}, {"gpus", gpuType, f.GPUs},
+	} {
+		if flag.text == "" {
+			continue
+		}
+		amount, err := resources.ParseAmount(flag.name, flag.text)
+		if err != nil {
+			return nil, fmt.Errorf("--%s: %w", flag.flag, err)
+		}
+		given = append(given, amount)
+	}
+	if given == nil {
+		return base, nil
+	}
+	for _, amount := range base {
+		if !slices.ContainsFunc(given, func(a resources.Amount) bool { return a.Name == amount.Name }) {
+			given = append(given, amount)
+		}
+	}
+	return resources.New(given...)
+}
+
+// parsePayload reads the value of --payload.
+func parsePayload(text string) (jsontext.Value, error) {
+	if text == "" {
+		return nil, nil
+	}
+	if !jsontext.Value(text).IsValid() {
+		return nil, errors.New(`--payload must be JSON, such as '{"command": ["sleep", "60"]}'`)
+	}
+	return jsontext.Value(text), nil
+}

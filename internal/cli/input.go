@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/heddle-io/heddle/internal/cli/describe"
+	"github.com/heddle-io/heddle/internal/cli/session"
+	"github.com/heddle-io/heddle/internal/client"
+	"github.com/heddle-io/heddle/internal/events"
+)
+
+// inputFlags is what submit, ask and cancel share: each sends one tenant's event.
+type inputFlags struct {
+	appFlags
+	File        string `short:"f" placeholder:"FILE" help:"Read the event, or just its data, from a JSON or YAML file; - is standard input. Flags win over it."`
+	NoWait      bool   `help:"Return once the event is logged, without waiting for the answer."`
+	TraceParent string `name:"traceparent" env:"TRACEPARENT" placeholder:"CONTEXT" help:"The W3C trace context that the event continues."`
+
+	envelope events.Envelope
+}
+
+// begin returns the event's data as far as --file and the application's name give it. The tenant is
+// left empty unless one of them names it.
+func begin[T any, Data interface {
+	*T
+	events.InputData
+}](s *session.Session, f *inputFlags, defaults map[string]any) (data Data, tenant, app string, err error) {
+	data = new(T)
+	if f.File != "" {
+		read, err := f.readData(s, data, defaults)
+		if err != nil {
+			return nil, "", "", err
+		}
+		data = read.(Data)
+	}
+	if tenant, app, err = f.names(); err != nil {
+		return nil, "", "", err
+	}
+	_, appInFile, _ := events.AppOf(data)
+	if app = cmp.Or(app, appInFile); app == "" {
+		return nil, "", "", errors.New("name the application: as APP, as TENANT/APP, or with --app")
+	}
+	return data, tenant, app, nil
+}
+
+// prepare connects, settles whose event this is, and encodes it. It refuses what the router would.
+func (f *inputFlags) prepare(s *session.Session, tenant *string, data events.InputData) (*client.Client, events.Message, error) {
+	f.envelope.Trace.Parent = cmp.Or(f.envelope.Trace.Parent, f.TraceParent)
+	// A mistake in the event is worth knowing even when there is no server.
+	if _, err := encode(events.DefaultNamespace, f.envelope, data); err != nil {
+		return nil, events.Message{}, err
+	}
+	c, err := s.Connect()
+	if err != nil {
+		return nil, events.Message{}, err
+	}
+	*tenant = cmp.Or(*tenant, ownName(c, events.DefaultTenant))
+	message, err := encode(c.Namespace, f.envelope, data)
+	return c, message, err
+}
+
+// encode makes the event, unless it is one that the router would refuse as malformed.
+func encode(ns events.Namespace, envelope events.Envelope, data events.InputData) (events.Message, error) {
+	message, err := ns.EncodeInput(envelope, data)
+	if err != nil {
+		return message, err
+	}
+	return message, ns.Check(message)
+}
+
+// answer is what one input caused. It is the JSON result of the commands that may cause several events, or none.
+type answer struct {
+	LogSeq uint64         `json:"log_seq"`
+	Events []client.Event `json:"events"`
+}
+
+// send logs a tenant's event and waits for what it causes. With --no-wait it prints the sequence and
+// returns no answer.
+func (f *inputFlags) send(ctx context.Context, s *session.Session, c *client.Client, tenant string, message events.Message) (*answer, error) {
+	seq, err := c.Publish(ctx, message)
+	switch {
+	case err != nil:
+		return nil, err
+	case f.NoWait && s.JSON:
+		return nil, s.PrintJSON(map[string]uint64{"log_seq": seq})
+	case f.NoWait:
+		s.Printf("logged as input %d\n", seq)
+		return nil, nil
+	}
+	caused, err := c.TenantDecision(ctx, tenant, seq)
+	return &answer{seq, caused}, undecided(seq, err)
+}
+
+// undecided adds to a failed wait that the input is not lost, if it was logged.
+func undecided(seq uint64, err error) error {
+	if err == nil || seq == 0 {
+		return err
+	}
+	return fmt.Errorf("the event is logged as input %d and will be decided, but its answer has not come: %w", seq, err)
+}
+
+// refusal returns the router's refusal of the input as an error, or nil. A well-formed input that the
+// state of things forbids has had a negative answer; any other was wrong.
+func (a *answer) refusal() error {
+	for _, event := range a.Events {
+		if refused, ok := event.Data.(*events.InputRefused); ok {
+			err := fmt.Errorf("refused (%s): %s", refused.Reason, refused.Message)
+			switch refused.Reason {
+			case events.ReasonConflict, events.ReasonUnknownApp, events.ReasonLimit:
+				return session.Negative(err)
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+// print shows the events that concern the user, or else the line that stands for them. It returns
+// the refusal, if there is one.
+func (a *answer) print(s *session.Session, concerns func(events.OutputData) bool, otherwise describe.Line) error {
+	refusal := a.refusal()
+	if s.JSON {
+		return cmp.Or(s.PrintJSON(a), refusal)
+	}
+	if refusal != nil {
+		return refusal
+	}
+	printed := false
+	for _, event := range a.Events {
+		if concerns(event.Data) {
+			describe.Output(event.Data).Print(s, "")
+			printed = true
+		}
+	}
+	if !printed {
+		otherwise.Print(s, "")
+	}
+	return nil
+}
+
+// about matches the outputs that concern one application.
+func about(tenant, app string) func(events.OutputData) bool {
+	return func(data events.OutputData) bool {
+		itsTenant, itsApp, ok := events.AppOf(data)
+		return ok && itsTenant == tenant && itsApp == app
+	}
+}
