@@ -5,44 +5,45 @@ import (
 	"sync"
 
 	"github.com/heddle-io/heddle/internal/events"
+	"github.com/heddle-io/heddle/internal/journal"
 	"github.com/heddle-io/heddle/internal/web"
 )
 
 const recentDecisions = 100
 
-// activity is what the status page shows of the commits since the worker started, whoever made them.
+// activity is what the status page shows of the commits that the worker has made or recorded.
 type activity struct {
-	mu     sync.Mutex
-	commit uint64 // the last one added: a rebuild records some a second time
-	totals web.Activity
-	recent []web.Decision
+	mu      sync.Mutex
+	commit  uint64 // the last one added: a rebuild records some a second time
+	history web.History
+	recent  []web.Decision
 }
 
-func (a *activity) add(commit uint64, inputs []*events.Input, decisions []events.Decision, own bool) {
+func (a *activity) add(commit *journal.Commit, inputs []*events.Input, decisions []events.Decision, own bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if commit <= a.commit {
+	if commit.Seq <= a.commit {
 		return
 	}
-	a.commit = commit
-	a.totals.Inputs += uint64(len(inputs))
+	a.commit = commit.Seq
+	sums := web.Activity{Inputs: uint64(len(inputs))}
 	for i, in := range inputs {
 		for _, out := range decisions[i].Outputs {
 			switch out.Data.(type) {
 			case *events.ContainersRequested, *events.ContainersMatched:
 				continue
 			case *events.AppPlaced:
-				a.totals.Placed++
+				sums.Placed++
 				if own { // the wait is not in the record
-					a.totals.Waits++
-					a.totals.WaitSeconds += out.Waited.Seconds()
+					sums.Waits++
+					sums.WaitSeconds += out.Waited.Seconds()
 				}
 			case *events.AppHeld:
-				a.totals.Held++
+				sums.Held++
 			case *events.AppRejected:
-				a.totals.Rejected++
+				sums.Rejected++
 			case *events.InputRefused:
-				a.totals.Refused++
+				sums.Refused++
 			}
 			if len(a.recent) == 2*recentDecisions {
 				a.recent = slices.Delete(a.recent, 0, recentDecisions)
@@ -50,12 +51,7 @@ func (a *activity) add(commit uint64, inputs []*events.Input, decisions []events
 			a.recent = append(a.recent, web.Decision{Seq: in.Seq, Time: in.Time, Data: out.Data})
 		}
 	}
-}
-
-func (a *activity) sums() web.Activity {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.totals
+	a.history.Add(commit.Time, sums)
 }
 
 func (a *activity) latest() []web.Decision {

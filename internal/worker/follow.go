@@ -94,9 +94,7 @@ func (w *Worker) followed(s *state, r recorded) {
 	if r.commit.Stray != 0 {
 		w.log.Warn("something other than a worker has written to the decisions", "sequence", r.commit.Stray)
 	}
-	if r.commit.Time.After(w.started) {
-		w.activity.add(r.commit.Seq, r.inputs, r.decisions, false)
-	}
+	w.activity.add(&s.head, r.inputs, r.decisions, false)
 	w.progress.reach(&s.head)
 }
 

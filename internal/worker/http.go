@@ -21,7 +21,7 @@ func (w *Worker) Handler() http.Handler {
 	mux.Handle("/", web.Handler(web.Source{
 		Namespace: string(w.ns),
 		Status:    w.federation,
-		Activity:  w.activity.sums,
+		History:   &w.activity.history,
 		Recent:    w.activity.latest,
 		Apps:      w.apps,
 		Explain: func(ctx context.Context, tenant, app string) (any, error) {
