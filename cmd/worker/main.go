@@ -44,7 +44,7 @@ type flags struct {
 
 	Replicas         int      `group:"Streams" placeholder:"N" help:"Copies of each stream (default: 3 on a cluster, else 1)."`
 	MaxBytes         byteSize `group:"Streams" placeholder:"SIZE" help:"Size, such as 50GiB, at which the log and the decisions each refuse writes (default: none)."`
-	MaxDecisionBytes byteSize `group:"Streams" placeholder:"SIZE" help:"The same for the decisions alone, which take about three times the log's room."`
+	MaxDecisionBytes byteSize `group:"Streams" placeholder:"SIZE" help:"The same for the decisions alone, which grow faster than the log."`
 	SnapshotEvery    int      `group:"Streams" placeholder:"N" help:"Take a snapshot after this many inputs (default: as often as a quick recovery needs)."`
 
 	LogLevel   slog.Level       `default:"info" placeholder:"LEVEL" help:"debug, info, warn or error (default: info)."`

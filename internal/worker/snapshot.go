@@ -84,6 +84,7 @@ type snapshotter struct {
 	// The tail's work at a recent moment, to tell a busy worker from a quiet one.
 	sampled     time.Time
 	sampledWork int
+	backlogAt   time.Time
 }
 
 // considerSnapshot begins a snapshot after the chunk, if one is due.
@@ -103,9 +104,12 @@ func (s *stepper) snapshotDue(c *chunk) bool {
 		return true
 	}
 	p, now := &s.snapshots, c.began
-	quiet := false
+	if c.backlog {
+		p.backlogAt = now
+	}
+	backlog, quiet := now.Sub(p.backlogAt) < quietPeriod, false // its last inputs are still part of it
 	if passed := now.Sub(p.sampled); passed >= quietPeriod {
-		quiet = !c.backlog && s.tail.work-p.sampledWork <= quietWork*int(passed/quietPeriod) && !p.sampled.IsZero()
+		quiet = !backlog && s.tail.work-p.sampledWork <= quietWork*int(passed/quietPeriod) && !p.sampled.IsZero()
 		p.sampled, p.sampledWork = now, s.tail.work
 	}
 	switch {
@@ -113,7 +117,7 @@ func (s *stepper) snapshotDue(c *chunk) bool {
 		return true
 	case now.Before(p.restUntil):
 		return false
-	case c.backlog:
+	case backlog:
 		return s.tail.work >= backlogTails*tailWork
 	}
 	return s.tail.work >= 2*tailWork || now.Sub(s.tail.since) >= min(maxSnapshotAge, s.trimPeriod())

@@ -23,7 +23,7 @@ const (
 	// complaintPeriod is the least time between two log lines about one lasting trouble.
 	complaintPeriod = 10 * time.Second
 
-	fullProblem = "JetStream refuses writes because a stream or its disk is full: make room, raise the stream's limit, or shorten the config's history"
+	fullProblem = "JetStream refuses writes because a stream or its disk is full: make room or raise the limit, and consider a shorter history in the config"
 )
 
 // Status is what the worker says of itself.

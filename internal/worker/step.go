@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/heddle-io/heddle/internal/events"
@@ -102,6 +103,11 @@ func (s *stepper) decide(c *chunk) (rest *chunk) {
 	configVersion := s.router.ConfigVersion()
 
 	n, outputs := 0, 0
+	defer func() {
+		if cause := recover(); cause != nil {
+			panic(fmt.Sprintf("deciding input %d: %v", c.entries[min(n, len(c.entries)-1)].Seq, cause))
+		}
+	}()
 	for ; n < len(c.inputs) && outputs < chunkOutputs; n++ {
 		in := c.inputs[n]
 		c.decisions[n] = s.router.Step(in)
