@@ -22,6 +22,7 @@ type Process struct {
 	Path string
 	Args []string
 	Env  []string // added to this process's own
+	Dir  string   // the working directory; empty means this process's own
 	Log  string
 
 	command *exec.Cmd
@@ -36,7 +37,7 @@ func (p *Process) Start() error {
 	}
 	defer log.Close()
 	command := exec.Command(p.Path, p.Args...)
-	command.Env = append(Environ(), p.Env...)
+	command.Dir, command.Env = p.Dir, append(Environ(), p.Env...)
 	command.Stdout, command.Stderr = log, log
 	command.SysProcAttr = childAttributes()
 	if err := command.Start(); err != nil {

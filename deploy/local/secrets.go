@@ -156,11 +156,11 @@ func (s *Secrets) writeCertificates(hosts []string) error {
 	if err := errors.Join(caErr, serverErr, keyErr); err != nil {
 		return err
 	}
-	write := func(name, kind string, der []byte) error {
-		return os.WriteFile(filepath.Join(s.Dir, name), pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600)
+	write := func(name, kind string, der []byte, mode fs.FileMode) error {
+		return os.WriteFile(filepath.Join(s.Dir, name), pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), mode)
 	}
-	if err := errors.Join(write(keyFile, "PRIVATE KEY", keyDER), write(certFile, "CERTIFICATE", serverDER)); err != nil {
+	if err := errors.Join(write(keyFile, "PRIVATE KEY", keyDER, 0o600), write(certFile, "CERTIFICATE", serverDER, 0o644)); err != nil {
 		return err
 	}
-	return write(caFile, "CERTIFICATE", caDER) // last, since it says that the set is whole
+	return write(caFile, "CERTIFICATE", caDER, 0o644) // last, since it says that the set is whole
 }

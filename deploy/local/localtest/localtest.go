@@ -57,7 +57,7 @@ func Binaries(t testing.TB) local.Binaries {
 	return binaries
 }
 
-// Start fills in Dir and Binaries where they are empty. A failed test prints the end of each log.
+// Start fills in Dir and Binaries where they are empty, and gives the deployment to Own.
 func Start(t testing.TB, o local.Options) *local.Deployment {
 	t.Helper()
 	if o.Dir == "" {
@@ -68,6 +68,12 @@ func Start(t testing.TB, o local.Options) *local.Deployment {
 	}
 	d, err := local.Start(t.Context(), o)
 	Must(t, err)
+	Own(t, d)
+	return d
+}
+
+// Own closes the deployment when the test ends. A failed test prints the end of each log.
+func Own(t testing.TB, d *local.Deployment) {
 	t.Cleanup(func() {
 		d.Close()
 		if !t.Failed() {
@@ -80,7 +86,6 @@ func Start(t testing.TB, o local.Options) *local.Deployment {
 			t.Log(w.LogTail())
 		}
 	})
-	return d
 }
 
 // Worker adds a worker and waits until it is ready.
