@@ -82,25 +82,26 @@ func TestRecordedFiles(t *testing.T) {
 	}
 }
 
-// differences lists the cases in which Heddle departs from Hadoop, each with our own answer.
+// differences lists the cases in which Heddle departs from Hadoop, each with our own answer. The
+// quirks are numbered as in docs/yarn.md.
 var differences = map[string]struct {
 	why   string
 	check func(*testing.T, recording)
 }{
-	"files-0016": {"Hadoop loads a bad weight as null", refusedWith(`weight of east: "lots" is not a number`)},
-	"files-0017": {"Hadoop accepts NaN", refusedWith(`weight of east: "NaN" is not a number`)},
-	"files-0018": {"Hadoop drops a misspelt table silently", refusedWith(`"routerWeights" is not routerPolicyWeights`)},
-	"files-0019": {"Hadoop 3.4 reads the plain form of a table as empty", importsAs("*", queue{Weights: table{"east": 1}, SplitWeights: table{"east": 1}})},
-	"files-0020": {"an empty table is refused, as Hadoop does only when it loads the policy", refusedWith("no routerPolicyWeights")},
-	"files-0024": {"Hadoop's client leaves the sums to the Router, which refuses them", refusedWith("add up to 4")},
-	"files-0025": {"Hadoop crashes without an alpha", importsAs("root.etl", queue{Weights: table{"east": 1}, SplitWeights: table{"east": 1}, Alpha: 1})},
-	"files-0038": {"Hadoop keeps spaces, so the names match no subcluster", importsAs("root.etl", queue{Weights: table{"east": 0.5, "west": 0.5}, SplitWeights: table{"east": 1}, Alpha: 0.5})},
-	"files-0048": {"room comes from nodes, not from a cluster's totals", checkMetricsAreNotNodes},
-	"files-0049": {"room comes from nodes, not from a cluster's totals", checkMetricsAreNotNodes},
-	"files-0050": {"the load route reads free memory from nodes, less reservations", checkMetricsAreNotNodes},
-	"files-0051": {"the load route reads free memory from nodes, less reservations", checkMetricsAreNotNodes},
-	"files-0056": {"Hadoop takes a submission with nothing to launch, and fails it later", submissionRefusedWith("am-container-spec")},
-	"files-0058": {"Hadoop drops the GPU of a submission silently", submissionRefusedWith("would drop yarn.io/gpu")},
+	"files-0016": {"quirk 21: Hadoop loads a bad weight as null", refusedWith(`weight of east: "lots" is not a number`)},
+	"files-0017": {"quirk 21: Hadoop accepts NaN", refusedWith(`weight of east: "NaN" is not a number`)},
+	"files-0018": {"quirk 21: Hadoop drops a misspelt table silently", refusedWith(`"routerWeights" is not routerPolicyWeights`)},
+	"files-0019": {"rule: Hadoop 3.4 reads the plain form of a table as empty", importsAs("*", queue{Weights: table{"east": 1}, SplitWeights: table{"east": 1}})},
+	"files-0020": {"rule: an empty table is refused, as Hadoop does only when it loads the policy", refusedWith("no routerPolicyWeights")},
+	"files-0024": {"rule: Hadoop's client leaves the sums to the Router, which refuses them", refusedWith("add up to 4")},
+	"files-0025": {"rule: Hadoop crashes without an alpha", importsAs("root.etl", queue{Weights: table{"east": 1}, SplitWeights: table{"east": 1}, Alpha: 1})},
+	"files-0038": {"rule: Hadoop keeps spaces, so the names match no subcluster", importsAs("root.etl", queue{Weights: table{"east": 0.5, "west": 0.5}, SplitWeights: table{"east": 1}, Alpha: 0.5})},
+	"files-0048": {"rule: room comes from nodes, not from a cluster's totals", checkMetricsAreNotNodes},
+	"files-0049": {"rule: room comes from nodes, not from a cluster's totals", checkMetricsAreNotNodes},
+	"files-0050": {"rule: the load route reads free memory from nodes, less reservations", checkMetricsAreNotNodes},
+	"files-0051": {"rule: the load route reads free memory from nodes, less reservations", checkMetricsAreNotNodes},
+	"files-0056": {"rule: Hadoop takes a submission with nothing to launch, and fails it later", submissionRefusedWith("am-container-spec")},
+	"files-0058": {"quirk 21: Hadoop drops the GPU of a submission silently", submissionRefusedWith("would drop yarn.io/gpu")},
 }
 
 func sample(t testing.TB, name string) []byte {

@@ -46,9 +46,9 @@ func (b *bridge) end(ctx context.Context, a *attempt, o outcome) error {
 }
 
 func (b *bridge) reportOutcome(ctx context.Context, a *attempt) error {
-	// Heddle is done with an attempt that it has stopped. A tenant's release of the master leaves the
+	// Heddle is done with an attempt that it has stopped. A release of only the master leaves the
 	// application open, so that is answered.
-	if a.Released != "" && a.Released != events.ReasonReleased {
+	if a.Released != "" && a.Released != events.ReasonReleased && a.Released != events.ReasonSurplus {
 		return b.ledger.forget(a.attemptID)
 	}
 	if a.reportSeq != 0 {
