@@ -75,7 +75,7 @@ func (r *Router) place(app *state.App) {
 	r.logRooms(app)
 	waited := r.waited(&app.First)
 	r.emit(app, &p.placed)
-	_ = waited
+	r.decision.Outputs[len(r.decision.Outputs)-1].Waited = waited
 	r.emit(app, &p.request)
 }
 

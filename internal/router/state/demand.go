@@ -21,7 +21,7 @@ type Demand struct {
 	Count   int32 // wanted in all
 	Matched int32 // granted and not lost, whether they still run or not
 	Payload Payload
-	Parts   []Part
+	Parts   []Part  // by subcluster
 	Waiter  *Waiter // nil unless some of it is held
 	Detail  *Detail // nil for most first containers
 	charged int64   // containers counted against the queue
@@ -213,8 +213,9 @@ func (s *State) recordRequest(app *App, sub *Subcluster, asks []events.Requested
 func (s *State) setTotal(d *Demand, sub *Subcluster, total *events.RequestedAsk, located []events.RequestedAsk) {
 	part := d.Part(sub)
 	if part == nil {
-		d.Parts = append(d.Parts, Part{Subcluster: sub})
-		part = &d.Parts[len(d.Parts)-1]
+		at, _ := slices.BinarySearchFunc(d.Parts, sub.Index, func(p Part, index int) int { return p.Subcluster.Index - index })
+		d.Parts = slices.Insert(d.Parts, at, Part{Subcluster: sub})
+		part = &d.Parts[at]
 	}
 	part.Places, part.Strict = nil, !total.Relax
 	for i := range located {

@@ -1,0 +1,217 @@
+package router_test
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/heddle-io/heddle/internal/events"
+)
+
+// triple is memory, vcores and GPUs.
+type triple [3]int64
+
+func (t triple) plus(u triple, n int64) triple {
+	return triple{t[0] + n*u[0], t[1] + n*u[1], t[2] + n*u[2]}
+}
+
+// covers reports whether t has enough of all that need uses.
+func (t triple) covers(need triple) bool {
+	for i := range t {
+		if need[i] > 0 && t[i] < need[i] {
+			return false
+		}
+	}
+	return true
+}
+
+// site is a simulated subcluster.
+type site struct {
+	world    *world
+	name     string
+	feedback bool
+	silent   bool
+	nodes    []*siteNode
+	jobs     []*job
+	running  []*container
+	started  int
+}
+
+type siteNode struct {
+	name, rack, label string
+	capacity          triple
+	reports           bool
+	state             events.NodeState
+}
+
+// job is one id of one attempt.
+type job struct {
+	app            string
+	attempt        int32
+	id             int64
+	priority       int32
+	label          string
+	size           triple
+	total, granted int32
+}
+
+type container struct {
+	name string
+	job  *job
+	node *siteNode
+}
+
+func newSite(w *world, name string) *site {
+	s := &site{world: w, name: name, feedback: w.chance(75)}
+	reporting := pick(w, 0, 0, 100, 100, 50)
+	for i := range 1 + w.random.IntN(4) {
+		s.nodes = append(s.nodes, &siteNode{
+			name: fmt.Sprint(name, i), rack: pick(w, "/r0", "/r1"), label: pick(w, "", "", "", "fast"), reports: w.chance(reporting),
+			capacity: triple{pick[int64](w, 8, 16), pick[int64](w, 4, 8, 16), pick[int64](w, 0, 0, 4)}, state: events.NodeRunning,
+		})
+	}
+	return s
+}
+
+func (s *site) free(node *siteNode) triple {
+	free := node.capacity
+	for _, c := range s.running {
+		if c.node == node {
+			free = free.plus(c.job.size, -1)
+		}
+	}
+	return free
+}
+
+func (s *site) beat() {
+	for _, node := range s.nodes {
+		if s.silent || s.world.faulty && s.world.chance(10) {
+			continue
+		}
+		beat := events.NodeBeat{
+			Node: node.name, Rack: node.rack, Label: node.label, State: node.state, Capacity: size(node.capacity[0], node.capacity[1], node.capacity[2]),
+		}
+		if free := s.free(node); node.reports {
+			beat.Available = size(max(free[0], 0), max(free[1], 0), free[2])
+		}
+		s.world.fail(s.world.driver.Heartbeat(&events.Heartbeat{Subcluster: s.name, Feedback: s.feedback, Nodes: []events.NodeBeat{beat}}))
+	}
+}
+
+// reshape changes something about a node, or about what the subcluster promises.
+func (s *site) reshape() {
+	w, node := s.world, pick(s.world, s.nodes...)
+	switch w.random.IntN(8) {
+	case 0:
+		node.reports = !node.reports
+	case 1:
+		node.rack = pick(w, "/r0", "/r1", "/r2")
+	case 2:
+		node.capacity[1] = pick[int64](w, 4, 8, 16)
+	case 3:
+		s.feedback = !s.feedback
+	default:
+		node.state = pick(w, events.NodeRunning, events.NodeRunning, events.NodeUnhealthy, events.NodeGone)
+	}
+}
+
+func (s *site) mend() {
+	s.silent = false
+	for _, node := range s.nodes {
+		node.state = events.NodeRunning
+	}
+}
+
+func (s *site) receive(output events.OutputData) {
+	switch data := output.(type) {
+	case *events.ContainersRequested:
+		for _, ask := range data.Asks {
+			if data.Subcluster != s.name || ask.Name != events.Any {
+				continue
+			}
+			at := slices.IndexFunc(s.jobs, func(j *job) bool { return j.app == data.App && j.attempt == data.Attempt && j.id == ask.ID })
+			if at < 0 {
+				at = len(s.jobs)
+				s.jobs = append(s.jobs, &job{app: data.App, attempt: data.Attempt, id: ask.ID, priority: ask.Priority, label: data.Label, size: tripleOf(ask.Resource)})
+			}
+			s.jobs[at].total = ask.Count
+		}
+	case *events.ContainersReleased:
+		if data.Subcluster == s.name && len(data.Containers) == 0 {
+			s.drop(data.App, data.Attempt)
+		} else if data.Subcluster == s.name {
+			s.running = slices.DeleteFunc(s.running, func(c *container) bool { return slices.Contains(data.Containers, c.name) })
+		}
+	}
+}
+
+func (s *site) drop(app string, attempt int32) {
+	s.jobs = slices.DeleteFunc(s.jobs, func(j *job) bool { return j.app == app && j.attempt == attempt })
+	s.running = slices.DeleteFunc(s.running, func(c *container) bool { return c.job.app == app && c.job.attempt == attempt })
+}
+
+func (s *site) report(j *job) events.Report {
+	return events.Report{Subcluster: s.name, Tenant: events.DefaultTenant, App: j.app, Attempt: j.attempt}
+}
+
+// work does one thing that a subcluster does: start containers, end one, refuse or finish.
+func (s *site) work() {
+	w := s.world
+	if len(s.jobs) == 0 {
+		return
+	}
+	switch j, n := pick(w, s.jobs...), w.random.IntN(100); {
+	case n < 55:
+		for _, j := range slices.Clone(s.jobs) {
+			if w.chance(50) && slices.Contains(s.jobs, j) {
+				s.start(j)
+			}
+		}
+	case n < 75 && len(s.running) > 0:
+		c := pick(w, s.running...)
+		s.running = slices.DeleteFunc(s.running, func(other *container) bool { return other == c })
+		w.send(&events.ContainersEnded{Report: s.report(c.job), Containers: []string{c.name}, Lost: w.chance(50)})
+	case n < 83:
+		s.drop(j.app, j.attempt)
+		w.send(&events.AppRefused{Report: s.report(j)})
+	case j.id == 0:
+		s.finish(j)
+	}
+}
+
+func (s *site) finish(j *job) {
+	s.drop(j.app, j.attempt)
+	s.world.send(&events.AppFinished{Report: s.report(j)})
+}
+
+func (s *site) start(j *job) {
+	w := s.world
+	granted := &events.ContainersGranted{Report: s.report(j), Priority: j.priority}
+	if w.chance(50) {
+		granted.ID = new(j.id)
+	}
+	for surplus := int32(w.random.IntN(10) / 9); j.granted < j.total+surplus; j.granted++ {
+		node := pick(w, s.nodes...)
+		if node.state != events.NodeRunning || node.label != j.label || !s.free(node).covers(j.size) {
+			break
+		}
+		s.started++
+		c := &container{name: fmt.Sprint("c", s.started), job: j, node: node}
+		s.running = append(s.running, c)
+		granted.Containers = append(granted.Containers, events.Container{Container: c.name, Node: node.name})
+	}
+	if len(granted.Containers) > 0 {
+		w.send(granted)
+	}
+}
+
+// finishAll finishes every application whose home this is, and reports whether there was any.
+func (s *site) finishAll() (any bool) {
+	for {
+		at := slices.IndexFunc(s.jobs, func(j *job) bool { return j.id == 0 })
+		if at < 0 {
+			return any
+		}
+		any = true
+		s.finish(s.jobs[at])
+	}
+}
