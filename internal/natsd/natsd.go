@@ -5,6 +5,7 @@ package natsd
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -13,11 +14,13 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -52,10 +55,15 @@ type Options struct {
 
 // Server is a running nats-server.
 type Server struct {
-	server *server.Server
-	url    string
-	lock   *flock.Flock
-	close  sync.Once
+	options *server.Options // as they were before a server filled in its defaults
+	log     *slog.Logger
+	url     string
+	lock    *flock.Flock
+	current atomic.Pointer[server.Server]
+
+	diskFull chan struct{}
+	stop     context.CancelFunc
+	watching sync.WaitGroup
 }
 
 // Start returns once the server accepts connections.
@@ -68,26 +76,45 @@ func Start(o Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	inner, err := server.NewServer(options)
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("set up the embedded NATS server: %w", err), lock.Close())
+	s := &Server{
+		options: options, lock: lock, diskFull: make(chan struct{}, 1),
+		log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)).With("component", "nats-server"),
 	}
-	log := &logger{log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)).With("component", "nats-server")}
-	inner.SetLogger(log, false, false)
+	if err := s.launch(); err != nil {
+		return nil, errors.Join(fmt.Errorf("start the embedded NATS server: %w", err), lock.Close())
+	}
+	s.url = s.NATS().ClientURL()
+	s.options.Port = s.NATS().Addr().(*net.TCPAddr).Port
 
-	s := &Server{server: inner, lock: lock}
-	// Start returns once it is listening or has given up, which it tells only to the logger.
-	inner.Start()
-	if err := log.started(); err != nil {
-		s.Close()
-		return nil, fmt.Errorf("start the embedded NATS server: %w", err)
-	}
-	if !inner.ReadyForConnections(startTimeout) {
-		s.Close()
-		return nil, errors.New("start the embedded NATS server: it did not become ready")
-	}
-	s.url = inner.ClientURL()
+	var ctx context.Context
+	ctx, s.stop = context.WithCancel(context.Background())
+	s.watching.Go(func() { s.outliveFullDisk(ctx) })
 	return s, nil
+}
+
+func (s *Server) launch() error {
+	launched, err := server.NewServer(s.options.Clone())
+	if err != nil {
+		return err
+	}
+	log := &logger{log: s.log, diskFull: s.diskFull, fullLogged: rate.Sometimes{Interval: 10 * time.Second}}
+	launched.SetLogger(log, false, false)
+	// Start returns once it is listening or has given up, which it tells only to the logger.
+	launched.Start()
+	if err = log.started(); err == nil && !launched.ReadyForConnections(startTimeout) {
+		err = errors.New("it did not become ready")
+	}
+	if err != nil {
+		shutDown(launched)
+		return err
+	}
+	s.current.Store(launched)
+	return nil
+}
+
+func shutDown(s *server.Server) {
+	s.Shutdown()
+	s.WaitForShutdown()
 }
 
 func (o Options) serverOptions() (*server.Options, error) {
@@ -162,17 +189,19 @@ func (s *Server) URL() string { return s.url }
 
 // Connect opens a connection that stays inside the process.
 func (s *Server) Connect(options ...nats.Option) (*nats.Conn, error) {
-	return nats.Connect(s.url, append(options, nats.InProcessServer(s.server))...)
+	return nats.Connect(s.url, append(options, nats.InProcessServer(s))...)
 }
 
+// InProcessConn is how such a connection reaches the server, also after a restart.
+func (s *Server) InProcessConn() (net.Conn, error) { return s.NATS().InProcessConn() }
+
 // NATS is the server itself.
-func (s *Server) NATS() *server.Server { return s.server }
+func (s *Server) NATS() *server.Server { return s.current.Load() }
 
 // Close stops the server and unlocks its data. It may be called more than once.
 func (s *Server) Close() {
-	s.close.Do(func() {
-		s.server.Shutdown()
-		s.server.WaitForShutdown()
-		_ = s.lock.Close() // exiting would unlock it as well
-	})
+	s.stop()
+	s.watching.Wait()
+	shutDown(s.NATS())
+	_ = s.lock.Close() // exiting would unlock it as well
 }

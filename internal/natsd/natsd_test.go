@@ -5,7 +5,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -88,5 +90,27 @@ func TestClusterHoldsThreeReplicas(t *testing.T) {
 	first.Close()
 	if cluster.StreamLeader("S") == first {
 		t.Fatal("a stopped server still leads")
+	}
+}
+
+func TestServerRestartsAfterAFullDisk(t *testing.T) {
+	s := start(t, natsd.Options{DataDir: t.TempDir()})
+	conn, err := s.Connect(nats.ReconnectWait(time.Millisecond), nats.MaxReconnects(-1))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	js, _ := jetstream.New(conn)
+	if _, err := js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "S"}); err != nil {
+		t.Fatal(err)
+	}
+	first := s.NATS()
+	first.Errorf("Critical write error: %v", &os.PathError{Op: "write", Path: "1.blk", Err: syscall.ENOSPC})
+
+	natstest.Eventually(t, "the connection reaches a new server", func() bool {
+		return s.NATS() != first && conn.ConnectedServerId() == s.NATS().ID()
+	})
+	if _, err := js.Stream(t.Context(), "S"); err != nil || s.NATS().ClientURL() != s.URL() {
+		t.Errorf("at %s: %v", s.NATS().ClientURL(), err)
 	}
 }

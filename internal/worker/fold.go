@@ -76,12 +76,16 @@ func (t *term) logEntries(ctx context.Context, entries []events.InputData) (trou
 	err = backoff.Retry(func() error {
 		_, err := t.leader.WriteSystem(ctx, messages)
 		if err == nil {
+			if len(messages) > 0 {
+				t.logFailing.Store(nil)
+			}
 			return nil
 		}
 		if !journal.Transient(err) {
 			return backoff.Permanent(err)
 		}
 		t.logFailed.Do(func() { t.log.Warn("cannot write to the log; retrying", "error", err) })
+		t.logFailing.CompareAndSwap(nil, new(time.Now()))
 		troubled = true
 		messages = slices.DeleteFunc(messages, func(m events.Message) bool { return m.Subject == t.ns.SysTick() })
 		return err

@@ -64,6 +64,7 @@ func (w *Worker) lead(ctx context.Context, s *state, leader *journal.Leader) err
 	}
 	err := stages.Wait()
 	w.heartbeats.unsubscribe()
+	w.logFailing.Store(nil)
 	if ctx.Err() != nil {
 		stepper.snapshotAtExit(context.WithoutCancel(ctx))
 	}

@@ -23,6 +23,7 @@ const (
 	// complaintPeriod is the least time between two log lines about one lasting trouble.
 	complaintPeriod = 10 * time.Second
 
+	stallCauses = "JetStream may have lost its quorum or filled its disk, which the NATS server's log will say"
 	fullProblem = "JetStream refuses writes because a stream or its disk is full: make room or raise the limit, and consider a shorter history in the config"
 )
 
@@ -33,13 +34,15 @@ func (w *Worker) Status() events.WorkerStatus {
 		Worker: w.options.Name, Version: w.options.Version, Started: w.started,
 		Role: now.role, LogSeq: now.decided, Lag: now.logged - now.decided,
 	}
-	switch idle := time.Since(now.at); {
+	switch idle, failing := time.Since(now.at), w.logFailing.Load(); {
 	case !w.conn.IsConnected():
 		status.Problem = "not connected to NATS"
 	case w.journal.Full():
 		status.Problem = fullProblem
 	case idle > stalledAfter && now.role != events.RoleRecovering:
-		status.Problem = fmt.Sprintf("no commit for %s: JetStream may have lost its leader or its quorum", idle.Round(time.Second))
+		status.Problem = fmt.Sprintf("no commit for %s: %s", idle.Round(time.Second), stallCauses)
+	case failing != nil && time.Since(*failing) > stalledAfter:
+		status.Problem = fmt.Sprintf("no write to the log for %s: %s", time.Since(*failing).Round(time.Second), stallCauses)
 	}
 	return status
 }

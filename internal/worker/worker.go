@@ -47,6 +47,8 @@ type Worker struct {
 	questions chan question
 	// history is the config's, for trimming. It is 0 until a config is known.
 	history atomic.Int64
+	// logFailing is since when the leader has been unable to write to the log, or nil.
+	logFailing atomic.Pointer[time.Time]
 
 	// These belong to the goroutine that runs the worker, and to the step stage while it leads.
 	alone      bool
