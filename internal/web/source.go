@@ -17,8 +17,6 @@ type Source struct {
 	Status func(ctx context.Context) (events.StatusReply, error)
 	// History is filled by the worker, so that the charts reach back to before the page was opened.
 	History *History
-	// Activity is no longer read.
-	Activity func() Activity
 	// Recent returns the last committed outputs, oldest first, without containers.requested and
 	// containers.matched, which would drown the rest.
 	Recent func() []Decision

@@ -25,9 +25,6 @@ const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; 
 // Handler serves the page and the data behind it. It is mounted at /.
 func Handler(source Source) http.Handler {
 	assets, _ := fs.Sub(embedded, "assets") // the name is valid
-	if source.History == nil {
-		source.History = new(History)
-	}
 	lookUps := newLookUps(source)
 	mux := http.NewServeMux()
 	mux.Handle("GET /", http.FileServerFS(assets))
