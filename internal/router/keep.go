@@ -22,13 +22,13 @@ func (r *Router) keepRoom() {
 		return
 	}
 	var keeping []*state.Pool
-	vacant := 0
+	var vacant state.Set // the usable subclusters with a pool that keeps nothing
 	for _, sub := range s.Subclusters {
 		for _, pool := range sub.Pools {
 			if pool.Keep != nil {
 				keeping = append(keeping, pool)
 			} else if sub.Usable {
-				vacant++
+				vacant.Add(sub.Index)
 			}
 		}
 	}
@@ -40,7 +40,7 @@ func (r *Router) keepRoom() {
 			r.checkKeep(pool)
 		}
 	}
-	if vacant == 0 || !r.anyOverdue() {
+	if vacant.Empty() || !r.anyOverdue() {
 		return
 	}
 	for q := range s.FairQueues() {
@@ -49,12 +49,13 @@ func (r *Router) keepRoom() {
 		}
 		r.classes = q.Classes(r.classes[:0])
 		for _, class := range r.classes {
-			if vacant == 0 || r.full() {
+			if vacant.Empty() || r.full() {
 				return
 			}
 			if w := class.First(); w.Kept == nil && overdueAt(w) <= s.Now {
-				if r.survey.Judge(w.Demand); r.keepFor(w.Demand) {
-					vacant--
+				r.survey.JudgeWithin(w.Demand, vacant)
+				if pool := r.keepFor(w.Demand); pool != nil && len(pool.Subcluster.Pools) == 1 {
+					vacant.Remove(pool.Subcluster.Index)
 				}
 			}
 		}
@@ -70,28 +71,31 @@ func (r *Router) anyOverdue() bool {
 	return false
 }
 
-// keepFor keeps room for the demand last judged, if it lacks only that and some pool can.
-func (r *Router) keepFor(d *state.Demand) bool {
+// keepFor keeps room for the demand last judged, if it lacks only that and some pool can, and returns that pool.
+func (r *Router) keepFor(d *state.Demand) *state.Pool {
 	v := r.survey
 	if v.Reason != events.ReasonNoCapacity {
-		return false
+		return nil
 	}
 	pool := v.WhereToKeep()
 	if pool != nil {
 		r.noteDemand(state.NoteKept, d, pool.Subcluster.Name, int64(v.Short(pool)))
 	}
-	return pool != nil
+	return pool
 }
 
 // checkKeep lets go of room that could not be used, and keeps it in any further resource that has run short.
 func (r *Router) checkKeep(pool *state.Pool) {
 	v, w := r.survey, pool.Keep.For
-	v.Judge(w.Demand)
-	if v.Placeable() {
+	var own state.Set
+	own.Add(pool.Subcluster.Index)
+	if v.JudgeWithin(w.Demand, own); v.Placeable() {
 		return
 	}
 	if v.Reason != events.ReasonNoCapacity || !v.Full.Has(pool.Subcluster.Index) || !v.RunningCouldHold(pool) || overdueAt(w) > r.state.Now {
 		r.noteDemand(state.NoteKept, w.Demand, pool.Subcluster.Name, 0)
+	} else if pool.Keep.Short == v.Size.Uses {
+		return
 	} else if short := pool.Keep.Short | v.Short(pool); short != pool.Keep.Short {
 		r.noteDemand(state.NoteKept, w.Demand, pool.Subcluster.Name, int64(short))
 	}

@@ -34,6 +34,7 @@ type site struct {
 	jobs     []*job
 	running  []*container
 	started  int
+	over     map[events.Report]bool // attempts that it has dropped, for which it ignores further requests
 }
 
 type siteNode struct {
@@ -61,7 +62,7 @@ type container struct {
 }
 
 func newSite(w *world, name string) *site {
-	s := &site{world: w, name: name, feedback: w.chance(75)}
+	s := &site{world: w, name: name, feedback: w.chance(75), over: map[events.Report]bool{}}
 	reporting := pick(w, 0, 0, 100, 100, 50)
 	for i := range 1 + w.random.IntN(4) {
 		s.nodes = append(s.nodes, &siteNode{
@@ -125,7 +126,7 @@ func (s *site) receive(output events.OutputData) {
 	switch data := output.(type) {
 	case *events.ContainersRequested:
 		for _, ask := range data.Asks {
-			if data.Subcluster != s.name || ask.Name != events.Any {
+			if data.Subcluster != s.name || ask.Name != events.Any || s.over[events.Report{App: data.App, Attempt: data.Attempt}] {
 				continue
 			}
 			at := slices.IndexFunc(s.jobs, func(j *job) bool { return j.app == data.App && j.attempt == data.Attempt && j.id == ask.ID })
@@ -145,6 +146,7 @@ func (s *site) receive(output events.OutputData) {
 }
 
 func (s *site) drop(app string, attempt int32) {
+	s.over[events.Report{App: app, Attempt: attempt}] = true
 	s.jobs = slices.DeleteFunc(s.jobs, func(j *job) bool { return j.app == app && j.attempt == attempt })
 	s.running = slices.DeleteFunc(s.running, func(c *container) bool { return c.job.app == app && c.job.attempt == attempt })
 }

@@ -1,9 +1,18 @@
 package policy
 
 import (
+	"github.com/heddle-io/heddle/internal/config"
 	"github.com/heddle-io/heddle/internal/resources"
 	"github.com/heddle-io/heddle/internal/router/state"
 )
+
+// JudgeWithin is Judge for a caller that only wants to know which of some subclusters are Full. The hash
+// route depends on all of them, so it is never narrowed.
+func (v *Survey) JudgeWithin(d *state.Demand, subclusters state.Set) {
+	v.narrowed, v.within = d.App.Policy().Route != config.RouteHash, subclusters
+	v.Judge(d)
+	v.narrowed = false
+}
 
 // WhereToKeep returns the pool on which to keep room for the work last judged: of those that lack only room
 // and keep none for other work, the one that lacks least. It returns nil when there is none.

@@ -66,6 +66,9 @@ type Survey struct {
 	preference state.Preference
 	cause      string // what is wrong with the work itself
 
+	narrowed bool // only the subclusters in within are considered
+	within   state.Set
+
 	barring            bool
 	blacklist, refusal state.Set
 
@@ -177,12 +180,19 @@ func (v *Survey) passOver(i int, standing standing) {
 }
 
 func (v *Survey) considerAll() {
+	if v.narrowed {
+		v.considerSet(v.within)
+		return
+	}
 	for _, sub := range v.state.Subclusters {
 		v.consider(sub)
 	}
 }
 
 func (v *Survey) considerSet(set state.Set) {
+	if v.narrowed {
+		set = set.Intersect(v.within)
+	}
 	for i := range set.All() {
 		v.consider(v.state.Subclusters[i])
 	}
