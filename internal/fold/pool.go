@@ -32,7 +32,7 @@ type pool struct {
 type shape struct {
 	free  resources.Vector
 	nodes int32
-	index int32 // in pool.shapes
+	index int32        // in pool.shapes
 	key   xxh3.Uint128 // in pool.byKey, or zero if it is not shared
 }
 

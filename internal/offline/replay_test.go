@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/heddle-io/heddle/internal/config"
+	"github.com/heddle-io/heddle/internal/events/eventstest"
 	"github.com/heddle-io/heddle/internal/offline"
 )
 
@@ -50,6 +51,7 @@ func (f *file) replay(t *testing.T, replay offline.Replay) (raw string, lines []
 		t.Fatal(err)
 	}
 	for line := range bytes.Lines(out.Bytes()) {
+		eventstest.Validate(t, line)
 		var event struct {
 			Type string    `json:"type"`
 			Time time.Time `json:"time"`
@@ -153,7 +155,7 @@ func TestClockDoesNotRunBackwards(t *testing.T) {
 func TestBadEventsAreRefusedAndTheRestIsDecided(t *testing.T) {
 	f := new(file).beat(0, "a", 8)
 	f.lines = append(f.lines, "not an event")
-	f.add(0, "node.heartbeat", `"subcluster":"a","node":"n","capacity":{"memory":1},"availble":{}`)
+	f.add(0, "node.heartbeat", `"subcluster":"a","node":"n","capacity":{"memory":1},"spare":{}`)
 	f.add(0, "node.heartbeat", `"subcluster":"a","node":"vast","capacity":{"memory":9000000000000000000}`)
 	f.add(0, "tick", `"elapsed_ms":99999999`)
 	f.submit(250*365*24*time.Hour, "far").submit(0, "x")

@@ -31,6 +31,7 @@ type sheet struct {
 	header     []string
 	columns    map[string]int
 	types      []typeColumn
+	numerals   numerals
 	err        error
 }
 
@@ -52,6 +53,7 @@ func openSheet(path string, layout layout, spellings []string) (*sheet, error) {
 		}
 		if len(row.Cells) > 1 && slices.ContainsFunc(row.Cells, func(cell string) bool { return named(cell, layout.required) != "" }) {
 			s.headerLine, s.header = row.Line, slices.Clone(row.Cells)
+			s.numerals = numeralsOf(text, row.Line)
 			return s, s.readHeader(layout, spellings)
 		}
 	}
@@ -168,9 +170,16 @@ func (r row) text(column, ifEmpty string) string {
 	return ifEmpty
 }
 
+// plain writes a cell's number with a decimal point.
+func (r row) plain(column, cell string) string {
+	text, err := r.sheet.numerals.plain(cell)
+	r.check(column, err)
+	return text
+}
+
 func (r row) number(column, ifEmpty string, least, most float64) float64 {
 	text := r.text(column, ifEmpty)
-	value, err := strconv.ParseFloat(text, 64)
+	value, err := strconv.ParseFloat(r.plain(column, text), 64)
 	switch {
 	case text == "":
 		r.check(column, errEmpty)
@@ -202,9 +211,12 @@ func (r row) resource() resources.Resource {
 	amounts := make([]resources.Amount, 0, len(r.sheet.types))
 	for _, column := range r.sheet.types {
 		if cell := r.Cell(column.index); cell != "" {
-			amount, err := resources.ParseAmount(column.name, cell)
+			amount, err := resources.ParseAmount(column.name, r.plain(column.name, cell))
 			if field, ok := errors.AsType[*resources.FieldError](err); ok {
 				err = fmt.Errorf("%q: %w", events.Clip(cell, 60), field.Err)
+			}
+			if err != nil && !strings.ContainsAny(cell, "0123456789") {
+				err = fmt.Errorf("%w; if this column is not a resource, remove it", err)
 			}
 			r.check(column.name, err)
 			amounts = append(amounts, amount)

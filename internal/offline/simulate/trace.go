@@ -66,6 +66,7 @@ func (t *Trace) readNodes(path string, declared []string) ([]string, error) {
 	for row := range sheet.rows {
 		name := row.text("subcluster", "")
 		row.check("subcluster", events.CheckIdentity("subcluster", name))
+		t.warnOfSum(row, name)
 		group := NodeGroup{Nodes: int(row.whole("nodes", "", 0, events.MaxNodes)), Capacity: row.resource()}
 		if total += group.Nodes; total > events.MaxNodes {
 			row.check("nodes", fmt.Errorf("this makes more than the limit of %d nodes", events.MaxNodes))
@@ -113,6 +114,7 @@ func (t *Trace) readJobs(path string, nodeTypes, declared []string) error {
 	unknownHomes := make(map[string]bool)
 	for row := range sheet.rows {
 		job := readJob(row)
+		t.warnOfSum(row, job.App)
 		if first, repeated := lines[appName{job.Tenant, job.App}]; repeated {
 			row.check("app", fmt.Errorf("%q is also on line %d, and each job needs its own name", job.App, first))
 		}
@@ -172,6 +174,13 @@ func checkName(name string) error {
 		return fmt.Errorf("a name has at most %d bytes", events.MaxNameBytes)
 	}
 	return nil
+}
+
+// warnOfSum points out what looks like a spreadsheet's row of totals.
+func (t *Trace) warnOfSum(row row, name string) {
+	if strings.EqualFold(name, "total") {
+		t.warn("%s:%d: the row %q is simulated like any other; remove it if it is a sum", row.sheet.path, row.Line, name)
+	}
 }
 
 func (t *Trace) warn(format string, args ...any) {

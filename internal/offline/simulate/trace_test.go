@@ -23,6 +23,7 @@ func TestFilesAsSpreadsheetsSaveThemReadTheSame(t *testing.T) {
 		"mark and CRLF": "\ufeff" + strings.ReplaceAll(cleanJobs, "\n", "\r\n"),
 		"UTF-16":        utf16,
 		"semicolons":    strings.ReplaceAll(cleanJobs, ",", ";"),
+		"decimal comma": strings.NewReplacer(",", ";", ".", ",").Replace(cleanJobs),
 		"title":         "Jobs of March,,,,,\n,,,,,\n" + cleanJobs + ",,,,,\n",
 		"by hand":       "GPU, App ,Submit (s),Duration S,HOME,Memory,\n1,\"b\",2.50,6e1,East,4 Gi,\n,a,1.0,30,,512\n",
 	} {
@@ -41,6 +42,8 @@ func TestBadFileIsNamedByLineAndColumn(t *testing.T) {
 	for _, c := range []struct{ jobs, nodes, line, words string }{
 		{head + "a,0,1,1,1\nb,soon,1,1,1", cleanNodes, "3", `column 2 (submit_s): "soon"`},
 		{head + "a,0,-1,1,1", cleanNodes, "2", "column 3 (duration_s): -1 is not between"},
+		{"app;submit_s;duration_s;gpu\na;0;2.760;1", cleanNodes, "2", `column 3 (duration_s): "2.760" could be`},
+		{head + `a,0,"2,760",1,1`, cleanNodes, "2", `column 3 (duration_s): "2,760" is not a plain number`},
 		{head + "a,0,NaN,1,1", cleanNodes, "2", "column 3 (duration_s)"},
 		{head + "a,0", cleanNodes, "2", "column 3 (duration_s): the cell is empty"},
 		{head + "a,0,1,1.5,1", cleanNodes, "2", "column 4 (count): 1.5 is not a whole number"},
@@ -63,9 +66,10 @@ func TestBadFileIsNamedByLineAndColumn(t *testing.T) {
 }
 
 func TestWhatIsNotSimulatedIsWarnedOf(t *testing.T) {
-	trace := traceOf(t, cleanJobs, "subcluster,nodes,gpu\nwest,1,8")
+	trace := traceOf(t, cleanJobs, "subcluster,nodes,gpu\nwest,1,8\nTotal,1,8")
 	warnings := strings.Join(trace.Warnings, "\n")
-	if !strings.Contains(warnings, "memory column is ignored") || !strings.Contains(warnings, "no nodes: east") {
+	if !strings.Contains(warnings, "memory column is ignored") || !strings.Contains(warnings, "no nodes: east") ||
+		!strings.Contains(warnings, `nodes.csv:3: the row "Total"`) {
 		t.Errorf("warnings: %s", warnings)
 	}
 	if result := resultOf(t, trace, scenarioOf(t, "")); result.Completed != 2 {
