@@ -73,6 +73,7 @@ func (ns Namespace) DecodeInput(seq uint64, at time.Time, m Message) *Input {
 		return in
 	}
 	in.Data, in.Content = data, content
+	in.indexPayloads()
 	// A part must count each time it is sent, or a config that is sent again would arrive without it.
 	if _, part := data.(*ConfigPart); kind != KindSys && !part {
 		in.Key = keyOf(m.Subject, e.text("source", MaxSourceBytes), in.ID)

@@ -24,6 +24,8 @@ type Input struct {
 	Content uint64
 
 	Data InputData
+
+	payloads map[int64]jsontext.Value // by ask id, when there are many asks
 }
 
 // Key is a digest that no sender can make collide with another's.

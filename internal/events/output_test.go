@@ -140,9 +140,13 @@ func TestResolvePayloads(t *testing.T) {
 		1: accepted(t, structured(fromTenant, submitted, `{"app":"a","resource":{},"payload":"first"}`)),
 		2: accepted(t, structured(fromTenant, "containers.asked", `{"app":"a","asks":[{"id":1,"name":"n","count":1,"payload":"old"},`+
 			`{"id":1,"count":1,"payload":"one"},{"id":2,"count":1,"payload":"two"},{"id":1,"name":"m","count":1}]}`)),
+		3: accepted(t, structured(fromTenant, "containers.asked", `{"app":"a","asks":`+list(`{"id":7,"count":1,"payload":7}`, 100)+`}`)),
 	}
 	if got := log[2].Payload(1); string(got) != `"one"` || log[2].Payload(0) != nil {
 		t.Errorf("payload of id 1 is %s", got)
+	}
+	if got := log[3].Payload(7); string(got) != `7` || log[3].Payload(1) != nil {
+		t.Errorf("among many asks, the payload of id 7 is %s", got)
 	}
 	fetches, errTrimmed := 0, errors.New("trimmed")
 	resolve := func(asks ...events.RequestedAsk) error {

@@ -27,9 +27,20 @@ func (in *Input) Payloads() iter.Seq2[int64, jsontext.Value] {
 	}
 }
 
-// Payload returns the payload that an input gives an ask id, or nil. It takes time in proportion to the
-// number of asks.
+// fewAsks is the most asks that Payload searches, where an index would cost more than it saves.
+const fewAsks = 16
+
+func (in *Input) indexPayloads() {
+	if asked, ok := in.Data.(*ContainersAsked); ok && len(asked.Asks) > fewAsks {
+		in.payloads = maps.Collect(in.Payloads())
+	}
+}
+
+// Payload returns the payload that an input gives an ask id, or nil.
 func (in *Input) Payload(askID int64) (payload jsontext.Value) {
+	if in.payloads != nil {
+		return in.payloads[askID]
+	}
 	for id, value := range in.Payloads() {
 		if id == askID {
 			payload = value
@@ -41,7 +52,7 @@ func (in *Input) Payload(askID int64) (payload jsontext.Value) {
 // ResolvePayloads sets the Payload of each ask in d that has only a PayloadSeq. It fetches each earlier
 // input once.
 func ResolvePayloads(d *Decision, fetch func(seq uint64) (*Input, error)) error {
-	var fetched map[uint64]map[int64]jsontext.Value
+	var fetched map[uint64]*Input
 	for _, out := range d.Outputs {
 		request, ok := out.Data.(*ContainersRequested)
 		if !ok {
@@ -58,11 +69,11 @@ func ResolvePayloads(d *Decision, fetch func(seq uint64) (*Input, error)) error 
 					return fmt.Errorf("fetch payload from input %d: %w", ask.PayloadSeq, err)
 				}
 				if fetched == nil {
-					fetched = make(map[uint64]map[int64]jsontext.Value)
+					fetched = make(map[uint64]*Input)
 				}
-				fetched[ask.PayloadSeq] = maps.Collect(in.Payloads())
+				fetched[ask.PayloadSeq] = in
 			}
-			if ask.Payload = fetched[ask.PayloadSeq][ask.ID]; ask.Payload == nil {
+			if ask.Payload = fetched[ask.PayloadSeq].Payload(ask.ID); ask.Payload == nil {
 				return fmt.Errorf("input %d has no payload for id %d of %s/%s", ask.PayloadSeq, ask.ID, request.Tenant, request.App)
 			}
 		}
