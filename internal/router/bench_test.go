@@ -147,7 +147,7 @@ func BenchmarkSplit(b *testing.B) {
 				for b.Loop() {
 					for _, d := range demands {
 						survey.ChooseSubclusters(d)
-						splitter.Deal(d, survey.Size, survey.Open, d.Gap())
+						splitter.Deal(d, survey, d.Gap())
 					}
 				}
 			})

@@ -30,7 +30,7 @@ func (r *Router) reconcile(d *state.Demand) {
 func (r *Router) deal(d *state.Demand) {
 	v := r.survey
 	n := min(d.Gap(), d.App.Queue.Account.QuotaAllows(v.Size))
-	r.send(d, v.Size, r.splitter.Deal(d, v.Size, v.Open, n))
+	r.send(d, v.Size, r.splitter.Deal(d, v, n))
 	if d.Gap() > 0 {
 		if v.ChooseSubclusters(d); v.Placeable() {
 			r.giveUpOnOverflow(d)

@@ -14,6 +14,7 @@ import (
 
 // Excluded says why each subcluster was passed over, or for many, how many were for each reason.
 func (v *Survey) Excluded() events.Excluded {
+	v.Open()
 	n := v.passed.Len()
 	if n == 0 {
 		return nil

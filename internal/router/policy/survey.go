@@ -35,10 +35,10 @@ var standingReasons = [...]events.Reason{
 
 // Verdict is what a Survey found.
 type Verdict struct {
-	// Home is the choice for an application, and Open is the subclusters that can take an ask. When there
-	// is none, Reason says why.
-	Home *state.Subcluster
-	Open state.Set
+	// Home is the choice for an application, and Dealable says that some subcluster can take part of an ask.
+	// With neither, Reason says why.
+	Home     *state.Subcluster
+	Dealable bool
 
 	Reason   events.Reason
 	Fallback events.Reason
@@ -51,7 +51,7 @@ type Verdict struct {
 }
 
 // Placeable reports whether the work can go somewhere now.
-func (v *Verdict) Placeable() bool { return v.Home != nil || !v.Open.Empty() }
+func (v *Verdict) Placeable() bool { return v.Home != nil || v.Dealable }
 
 // Survey judges one piece of work at a time. Its explanations are about the last.
 type Survey struct {
@@ -72,6 +72,7 @@ type Survey struct {
 	barring            bool
 	blacklist, refusal state.Set
 
+	unasked    bool // an ask's survey stopped at its first candidate
 	candidates state.Set
 	passed     state.Set
 	standings  [events.MaxSubclusters]standing // of those passed over
@@ -84,7 +85,7 @@ func (v *Survey) begin(d *state.Demand, together int64) {
 	app := d.App
 	v.Verdict = Verdict{}
 	v.demand, v.policy, v.together, v.label = d, app.Policy(), together, app.Label()
-	v.weights, v.cause, v.candidates, v.passed = nil, "", state.Set{}, state.Set{}
+	v.weights, v.cause, v.candidates, v.passed, v.unasked = nil, "", state.Set{}, state.Set{}, false
 	v.preference.Given, v.preference.Strict = false, false
 	if v.barring = app.Life != nil || app.Wishes != nil && len(app.Wishes.Blacklist) > 0; !v.barring {
 		return
@@ -184,8 +185,16 @@ func (v *Survey) considerAll() {
 		v.considerSet(v.within)
 		return
 	}
-	for _, sub := range v.state.Subclusters {
-		v.consider(sub)
+	// The usual case, in which nothing can bar a subcluster that surely has room, needs no call of stand.
+	plain := !v.barring && v.label == "" && v.together == 1
+	need, weights := v.Size.Vector, v.weights
+	for i, sub := range v.state.Subclusters {
+		pool := sub.Unlabelled
+		if plain && sub.Usable && (weights == nil || weights[i] != 0) && pool != nil && pool.Keep == nil && pool.Room.SurelyFits(need) {
+			v.candidates.Add(i)
+		} else {
+			v.consider(sub)
+		}
 	}
 }
 
@@ -261,4 +270,13 @@ func Impossible(s *state.State, size *state.Size, count int64, label string) (im
 		}
 	}
 	return impossible
+}
+
+// Judge judges what a demand waits for: a home, or subclusters for its containers.
+func (v *Survey) Judge(d *state.Demand) {
+	if d.Homeless() {
+		v.ChooseHome(d.App)
+	} else {
+		v.ChooseSubclusters(d)
+	}
 }

@@ -55,10 +55,21 @@ func (r *Room) Fits(need resources.Vector, count int64) bool {
 	if count != 1 {
 		return r.Holds(need, count) == count
 	}
-	if len(r.sure) > 0 && Covers(r.sure, need) {
-		return true
+	return r.SurelyFits(need) || r.search(need)
+}
+
+// SurelyFits is a quick test that one container fits. It may say no when Fits would say yes.
+func (r *Room) SurelyFits(need resources.Vector) bool {
+	sure := r.sure
+	if len(sure) == 0 || len(sure) < len(need) {
+		return false
 	}
-	return r.search(need)
+	for i, amount := range need {
+		if amount > sure[i] {
+			return false
+		}
+	}
+	return true
 }
 
 // search looks for a node for one container, from the emptiest end, and remembers the answer.
@@ -76,7 +87,7 @@ func (r *Room) search(need resources.Vector) bool {
 	}
 	r.sure = r.sure[:0]
 	for i, amount := range node {
-		r.sure = append(r.sure, min(amount, r.free.At(i)))
+		r.sure = append(r.sure, max(min(amount, r.free.At(i)), 0))
 	}
 	return true
 }

@@ -12,7 +12,8 @@ import (
 type placed struct {
 	state.Place
 	to   state.Set
-	rack bool // it goes only where other entries do
+	open state.Set // those of them that can take more containers
+	rack bool      // it goes only where other entries do
 	pull pull
 }
 
@@ -36,15 +37,17 @@ func (sp *Splitter) locate() {
 	multicast := policy.Split(sp.demand) == config.SplitMulticast
 	var strongest pull
 	for _, place := range places {
-		p := placed{Place: place, to: sp.reach}
+		sp.places = append(sp.places, placed{Place: place})
+		p := &sp.places[len(sp.places)-1]
 		if multicast {
-			sp.resolve(&p)
+			sp.resolve(p)
+		} else {
+			p.to = sp.open().Union(sp.serving)
 		}
-		if p.to.Intersect(sp.open).Empty() {
+		if p.open.Empty() {
 			p.pull = 0
 		}
 		strongest = max(strongest, p.pull)
-		sp.places = append(sp.places, p)
 	}
 	for i := range sp.places {
 		if sp.places[i].pull < strongest {
@@ -54,7 +57,7 @@ func (sp *Splitter) locate() {
 }
 
 func (sp *Splitter) resolve(p *placed) {
-	p.to, p.pull = state.Set{}, node
+	p.pull = node
 	var subclusters []string
 	if state.LooksLikeRack(p.Name) {
 		subclusters, p.pull = sp.state.Resolver.Rack(p.Name), strayRack
@@ -77,9 +80,19 @@ func (sp *Splitter) resolve(p *placed) {
 }
 
 func (sp *Splitter) addInReach(p *placed, subcluster string) {
-	if sub := sp.state.Subcluster(subcluster); sub != nil && sp.reach.Has(sub.Index) {
-		p.to.Add(sub.Index)
+	if sub := sp.state.Subcluster(subcluster); sub != nil {
+		sp.add(p, sub.Index)
 	}
+}
+
+// add sends an entry to a subcluster if that is within reach: open, or serving the demand already.
+func (sp *Splitter) add(p *placed, subcluster int) {
+	if sp.opens(subcluster) {
+		p.open.Add(subcluster)
+	} else if !sp.serving.Has(subcluster) {
+		return
+	}
+	p.to.Add(subcluster)
 }
 
 // standIn sends an entry that has no subcluster within reach to where it went before, or else to one
@@ -87,24 +100,23 @@ func (sp *Splitter) addInReach(p *placed, subcluster string) {
 func (sp *Splitter) standIn(p *placed) {
 	for i := range sp.demand.Parts {
 		part := &sp.demand.Parts[i]
-		if sp.reach.Has(part.Subcluster.Index) && slices.ContainsFunc(part.Places, func(sent state.Place) bool { return sent.Name == p.Name }) {
-			p.to.Add(part.Subcluster.Index)
+		if sp.serving.Has(part.Subcluster.Index) && slices.ContainsFunc(part.Places, func(sent state.Place) bool { return sent.Name == p.Name }) {
+			sp.add(p, part.Subcluster.Index)
 			return
 		}
 	}
-	if !sp.open.Empty() {
-		p.to.Add(sp.open.Nth(int(policy.Below(sp.draw, uint64(sp.open.Len())))))
+	if open := sp.open(); !open.Empty() {
+		sp.add(p, open.Nth(int(policy.Below(sp.draw, uint64(open.Len())))))
 	}
 }
 
 // attract adds an entry's count to the claims of its subclusters, in equal parts.
-func (sp *Splitter) attract(p placed) {
+func (sp *Splitter) attract(p *placed) {
 	if p.pull == 0 {
 		return
 	}
-	to := p.to.Intersect(sp.open)
-	weight := uint64(p.Count) << 16 / uint64(to.Len())
-	for i := range to.All() {
+	weight := uint64(p.Count) << 16 / uint64(p.open.Len())
+	for i := range p.open.All() {
 		at := slices.IndexFunc(sp.claims, func(c Claim) bool { return c.Subcluster == i })
 		if at < 0 {
 			at, sp.claims = len(sp.claims), append(sp.claims, Claim{Subcluster: i})

@@ -15,11 +15,11 @@ import (
 
 // Splitter works out one change to one demand at a time. What it returns is valid until its next use.
 type Splitter struct {
-	state  *state.State
-	demand *state.Demand
-	draw   uint64
-	open   state.Set // the subclusters that can take more
-	reach  state.Set // those, and the ones that already serve the demand
+	state   *state.State
+	demand  *state.Demand
+	draw    uint64
+	survey  *policy.Survey // which subclusters can take more; nil while withdrawing
+	serving state.Set      // the subclusters that already have a part, and may keep it
 
 	claims []Claim
 	places []placed
@@ -28,48 +28,58 @@ type Splitter struct {
 // New returns a Splitter over a state.
 func New(s *state.State) *Splitter { return &Splitter{state: s} }
 
-func (sp *Splitter) begin(d *state.Demand, open state.Set) {
+func (sp *Splitter) begin(d *state.Demand, survey *policy.Survey) {
 	app := d.App
-	sp.demand, sp.open, sp.reach, sp.claims = d, open, open, sp.claims[:0]
+	sp.demand, sp.survey, sp.serving, sp.claims = d, survey, state.Set{}, sp.claims[:0]
 	sp.draw = policy.Mix(policy.Draw(app.Tenant.Name, app.Name, app.Attempt), uint64(d.ID))
 	for i := range d.Parts {
 		if sub := d.Parts[i].Subcluster; !Evacuating(d, sub) {
-			sp.reach.Add(sub.Index)
+			sp.serving.Add(sub.Index)
 		}
 	}
 	sp.locate()
 }
 
-// Deal returns how many more containers each open subcluster is to be asked for, by index. Together they
-// come to n, or with fit to as many as there is room for; under broadcast each gets n.
-func (sp *Splitter) Deal(d *state.Demand, size *state.Size, open state.Set, n int64) []Claim {
-	sp.begin(d, open)
+func (sp *Splitter) opens(subcluster int) bool {
+	return sp.survey != nil && sp.survey.Opens(subcluster)
+}
+
+func (sp *Splitter) open() state.Set {
+	if sp.survey == nil {
+		return state.Set{}
+	}
+	return sp.survey.Open()
+}
+
+// Deal returns how many more containers to ask of each subcluster that a survey of the demand found open.
+// Together they come to n, or with fit to as many as there is room for; under broadcast each gets n.
+func (sp *Splitter) Deal(d *state.Demand, survey *policy.Survey, n int64) []Claim {
+	sp.begin(d, survey)
 	if policy.Split(d) == config.SplitBroadcast {
-		for i := range open.All() {
+		for i := range sp.open().All() {
 			sp.claims = append(sp.claims, Claim{Subcluster: i, More: n})
 		}
 		return sp.claims
 	}
 	draw := policy.Mix(sp.draw, uint64(d.Count)<<32|uint64(d.Matched))
-	rest := open
-	for _, p := range sp.places {
-		sp.attract(p)
+	for i := range sp.places {
+		sp.attract(&sp.places[i])
 	}
-	if len(sp.claims) > 0 {
-		for _, c := range sp.claims {
-			rest.Remove(c.Subcluster)
-		}
-		n = sp.fill(sp.claims, size, n, draw)
+	if n = sp.fill(sp.claims, n, draw); n == 0 {
+		return sp.claims
 	}
-	if n > 0 && !rest.Empty() {
-		attracted := len(sp.claims)
+	rest, attracted := sp.open(), len(sp.claims)
+	for _, c := range sp.claims {
+		rest.Remove(c.Subcluster)
+	}
+	if !rest.Empty() {
 		sp.claimByHeadroom(rest)
-		sp.fill(sp.claims[attracted:], size, n, draw)
+		sp.fill(sp.claims[attracted:], n, draw)
 	}
 	return sp.claims
 }
 
-func (sp *Splitter) fill(claims []Claim, size *state.Size, n int64, draw uint64) int64 {
+func (sp *Splitter) fill(claims []Claim, n int64, draw uint64) int64 {
 	d := sp.demand
 	fit, label := d.App.Policy().Fit, d.App.Label()
 	for i := range claims {
@@ -78,7 +88,7 @@ func (sp *Splitter) fill(claims []Claim, size *state.Size, n int64, draw uint64)
 		if c.limit = n; fit && n > 1 {
 			// With `reservation_timeout: 0s` nothing uses up reported room, so any room is enough for all.
 			if pool := sub.Pool(label); sp.state.Config.ReservationTimeout > 0 || !pool.Lapses() {
-				c.limit = pool.Room.Holds(size.Vector, n)
+				c.limit = pool.Room.Holds(sp.survey.Size.Vector, n)
 			}
 		}
 		if part := d.Part(sub); part != nil {
@@ -126,7 +136,7 @@ func Evacuating(d *state.Demand, sub *state.Subcluster) bool {
 // Withdraw returns, as negative numbers, the ungranted containers that each subcluster is no longer to
 // provide: all of them where it is being evacuated, and the excess in proportion to what each still owes.
 func (sp *Splitter) Withdraw(d *state.Demand) []Claim {
-	sp.begin(d, state.Set{})
+	sp.begin(d, nil)
 	wanted := int64(max(d.Count-d.Matched, 0))
 	excess := -wanted
 	for i := range d.Parts {
