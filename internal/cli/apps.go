@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/heddle-io/heddle/internal/cli/describe"
@@ -13,10 +14,15 @@ import (
 type appFilter struct {
 	Argument string `arg:"" optional:"" name:"app" help:"Only this application, as APP or TENANT/APP."`
 	App      string `placeholder:"NAME" help:"Only this application, taken literally even if it has a slash."`
-	Tenant   string `short:"t" env:"HEDDLE_TENANT" placeholder:"NAME" help:"Only this tenant's. A tenant must give its own name."`
+	Tenant   string `short:"t" env:"HEDDLE_TENANT" placeholder:"NAME" help:"Only this tenant's (default: all that you may see)."`
 }
 
 func (f *appFilter) names() (tenant, app string, err error) { return (*appFlags)(f).names() }
+
+func isDenied(err error) bool {
+	_, denied := errors.AsType[*client.DeniedError](err)
+	return denied
+}
 
 type appsCommand struct {
 	appFilter
@@ -45,7 +51,13 @@ func (cmd *appsCommand) Run(s *session.Session) error {
 	if err != nil {
 		return err
 	}
-	apps, err := cmd.list(s, c, events.AppsQuery{Tenant: tenant, App: app, Queue: cmd.Queue, Subcluster: cmd.Subcluster, State: events.AppState(cmd.State)})
+	query := events.AppsQuery{Tenant: tenant, App: app, Queue: cmd.Queue, Subcluster: cmd.Subcluster, State: events.AppState(cmd.State)}
+	apps, err := cmd.list(s, c, query)
+	// A tenant may see only its own, and one that has ended is found only under its tenant.
+	if tenant == "" && (isDenied(err) || err == nil && app != "" && len(apps) == 0) {
+		query.Tenant = ownName(c, events.DefaultTenant)
+		apps, err = cmd.list(s, c, query)
+	}
 	switch {
 	case err != nil:
 		return err

@@ -144,3 +144,21 @@ func TestDemoServesUntilInterrupted(t *testing.T) {
 	demo.interrupt()
 	demo.exits(0)
 }
+
+func TestAgentAndWatchOutliveTheServer(t *testing.T) {
+	t.Parallel()
+	nats := natstest.Start(t)
+	startWorker(t, nats.URL())
+	sh := shell{t, []string{"--nats", nats.URL(), "--timeout", "1m"}}
+	all, own := sh.run("watch"), sh.run("watch", "--tenant", "ml")
+	all.prints("watching")
+	own.prints("watching")
+	agent := sh.run("agent", "--interval", "50ms")
+	all.prints("local is active")
+
+	nats.Restart()
+	agent.prints("reconnected")
+	sh.run("submit", "ml/after", "--memory", "1", "--wait").exits(0, "placed")
+	all.prints("placed +ml/after")
+	own.prints("placed +ml/after")
+}

@@ -30,7 +30,7 @@ func TestShippedPermissionsAreEnough(t *testing.T) {
 	}
 	east, ml, operator, auditor := as("east"), as("ml"), as("operator"), as("auditor")
 
-	all, own := auditor.run("watch"), ml.run("watch", "--tenant", "ml")
+	all, own := auditor.run("watch"), ml.run("watch")
 	all.prints("watching")
 	own.prints("watching")
 
@@ -43,8 +43,9 @@ func TestShippedPermissionsAreEnough(t *testing.T) {
 	ml.run("ask", "job", "--count", "2", "--memory", "8").exits(0, "accepted")
 	ml.run("ask", "job", "--id", "2", "--memory", "1Ti").exits(1, "too_large")
 	ml.pipe(submissions("ml", 3)+"not an event\n", "publish", "-").exits(2, "logged 3 events", "line 4")
-	ml.run("apps", "--tenant", "ml").exits(0, "^ml +job ")
+	ml.run("apps").exits(0, "^ml +job ")
 	ml.run("cancel", "job").exits(0, "closed +ml/job")
+	ml.run("apps", "job").exits(0, "closed")
 	own.prints("closed +ml/job")
 	all.prints("released +ml/job")
 

@@ -248,6 +248,9 @@ func (p *publisher) finish() error {
 	} else if err := p.session.PrintJSON(report); err != nil {
 		return err
 	}
+	if report.Logged+report.Heartbeats+report.Bad == 0 {
+		p.session.Warnf("%s holds no events", p.path)
+	}
 	if report.Bad > 0 {
 		return fmt.Errorf("%s has %s; the rest went through", p.path, describe.Count(report.Bad, "bad event"))
 	}

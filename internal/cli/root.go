@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/alecthomas/kong"
 	"github.com/willabides/kongplete"
@@ -87,23 +86,26 @@ func newParser(commands *root, stdout, stderr io.Writer) *kong.Kong {
 	)
 }
 
-// respell turns the spellings that kong cannot express into ones that it can. --version cannot be a
-// global flag, because `config show` has its own.
+// respell turns the spellings that kong cannot express into ones that it can.
 func respell(args []string) []string {
+	args = slices.Clone(args)
 	switch {
 	case len(args) == 0:
 		return []string{"--help"}
 	case args[0] == "help":
-		return append(slices.Clone(args[1:]), "--help")
+		return append(args[1:], "--help")
+	case slices.Contains(args, "--version") && !slices.Contains(args, "show"):
+		// It cannot be a global flag, because `config show` has its own.
+		return append(slices.DeleteFunc(args, func(arg string) bool { return arg != "--json" }), "version")
 	}
-	if at := slices.Index(args, "--version"); at >= 0 && !slices.ContainsFunc(args, isWord) {
-		args = slices.Clone(args)
-		args[at] = "version"
+	if at := slices.Index(args, "--priority"); at >= 0 && at+1 < len(args) {
+		args = slices.Replace(args, at, at+2, "--priority="+args[at+1]) // A negative one would pass for a flag.
+	}
+	if at := slices.Index(args, "audit"); at >= 0 && at+1 < len(args) && args[at+1] == "export" {
+		args = slices.Delete(args, at, at+1)
 	}
 	return args
 }
-
-func isWord(arg string) bool { return !strings.HasPrefix(arg, "-") }
 
 // commandOf names as much of the command as was understood before a usage error.
 func commandOf(err error) string {

@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"context"
+	"cmp"
 	"time"
 
 	"github.com/heddle-io/heddle/internal/cli/describe"
@@ -14,6 +14,7 @@ type watchCommand struct {
 	appFilter
 	Subcluster string `placeholder:"NAME" help:"Only events about this subcluster."`
 	FromStart  bool   `aliases:"all,from-beginning" help:"Begin with the oldest decision that is kept."`
+	NoFollow   bool   `help:"Print the decisions that are kept, and exit."`
 	Count      uint   `short:"n" aliases:"limit" placeholder:"N" help:"Exit after this many events."`
 }
 
@@ -35,69 +36,89 @@ func (cmd *watchCommand) Run(s *session.Session) error {
 	if err != nil {
 		return err
 	}
-	feed, err := cmd.follow(s, c, tenant)
+	var printed uint
+	var printErr error
+	show := func(output client.Event) (more bool) {
+		if !cmd.matches(output.Data, app) {
+			return true
+		}
+		if s.JSON {
+			printErr = s.PrintJSONLine(output)
+		} else {
+			describe.Output(output.Data).Print(s, output.Time.Local().Format(time.DateTime))
+		}
+		printed++
+		return printErr == nil && printed != cmd.Count
+	}
+
+	if tenant == "" {
+		if err = cmd.watchAll(s, c, show); isDenied(err) {
+			tenant = ownName(c, events.DefaultTenant) // A tenant may see only its own.
+		}
+	}
+	if tenant != "" {
+		err = cmd.watchTenant(s, c, tenant, show)
+	}
+	if s.Context().Err() != nil {
+		return nil
+	}
+	return cmp.Or(err, printErr)
+}
+
+func (cmd *watchCommand) watchAll(s *session.Session, c *client.Client, show func(client.Event) bool) error {
+	ctx, cancel := s.WithTimeout()
+	defer cancel()
+	after, err := c.StreamEnd(ctx)
+	switch {
+	case err != nil:
+		return err
+	case cmd.NoFollow:
+		return c.ScanStream(s.Context(), c.Namespace.OutFilter(), 0, show)
+	case cmd.FromStart:
+		after = 0
+	}
+	feed, err := c.FollowStream(c.Namespace.OutFilter(), after)
 	if err != nil {
 		return err
 	}
-	for printed := uint(0); ; {
+	s.Warnf("watching; Ctrl-C stops")
+	for {
 		outputs, err := feed.Next(s.Context())
-		if s.Context().Err() != nil {
-			return nil
-		}
-		if err != nil {
+		if err != nil || !showAll(outputs, show) {
 			return err
 		}
-		for _, output := range outputs {
-			if !cmd.matches(output.Data, app) {
-				continue
-			}
-			if !s.JSON {
-				describe.Output(output.Data).Print(s, output.Time.Local().Format(time.DateTime))
-			} else if err := s.PrintJSONLine(output); err != nil {
-				return err
-			}
-			if printed++; printed == cmd.Count {
-				return nil
-			}
-		}
 	}
 }
 
-// follow finds its place in the stream, and only then says that it is watching.
-func (cmd *watchCommand) follow(s *session.Session, c *client.Client, tenant string) (feed client.Feed, err error) {
+func (cmd *watchCommand) watchTenant(s *session.Session, c *client.Client, tenant string, show func(client.Event) bool) error {
+	var first uint64
+	if cmd.FromStart || cmd.NoFollow {
+		first = 1
+	}
+	feed, err := c.FollowTenant(tenant, first)
+	if err != nil {
+		return err
+	}
+	// The first answer fixes the place in the stream. Only that one has a time limit.
 	ctx, cancel := s.WithTimeout()
 	defer cancel()
-	if tenant != "" {
-		feed, err = cmd.followTenant(ctx, c, tenant)
-	} else {
-		feed, err = cmd.followAll(ctx, c)
+	outputs, err := feed.Next(ctx)
+	if err == nil && !cmd.NoFollow {
+		s.Warnf("watching tenant %s; Ctrl-C stops", tenant)
 	}
-	if err == nil {
-		s.Warnf("watching; Ctrl-C stops")
+	for err == nil && showAll(outputs, show) && (!cmd.NoFollow || !feed.CaughtUp()) {
+		outputs, err = feed.Next(s.Context())
 	}
-	return feed, err
+	return err
 }
 
-func (cmd *watchCommand) followTenant(ctx context.Context, c *client.Client, tenant string) (client.Feed, error) {
-	if cmd.FromStart {
-		return c.FollowTenant(tenant, 1)
+func showAll(outputs []client.Event, show func(client.Event) bool) (more bool) {
+	for _, output := range outputs {
+		if !show(output) {
+			return false
+		}
 	}
-	feed, err := c.FollowTenant(tenant, 0)
-	if err == nil {
-		_, err = feed.Next(ctx) // The first answer only says where the stream ends.
-	}
-	return feed, err
-}
-
-func (cmd *watchCommand) followAll(ctx context.Context, c *client.Client) (client.Feed, error) {
-	after, err := c.StreamEnd(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if cmd.FromStart {
-		after = 0
-	}
-	return c.FollowStream(c.Namespace.OutFilter(), after)
+	return true
 }
 
 func (cmd *watchCommand) matches(data events.OutputData, app string) bool {

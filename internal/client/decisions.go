@@ -5,7 +5,9 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/cenkalti/backoff/v4"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/heddle-io/heddle/internal/events"
 	"github.com/heddle-io/heddle/internal/journal"
@@ -36,12 +38,6 @@ func (c *Client) decodeAll(bodies []jsontext.Value) ([]Event, error) {
 	return decoded, nil
 }
 
-// Feed yields committed outputs in order.
-type Feed interface {
-	// Next waits a while for outputs. It may return none.
-	Next(ctx context.Context) ([]Event, error)
-}
-
 // TenantFeed yields a tenant's placements and refusals. It asks the leading worker for them, since a
 // tenant may not read the stream.
 type TenantFeed struct {
@@ -70,6 +66,9 @@ func (f *TenantFeed) Next(ctx context.Context) ([]Event, error) {
 	decoded, err := f.client.decodeAll(reply.Events)
 	return slices.DeleteFunc(decoded, func(e Event) bool { return e.LogSeq < first }), err
 }
+
+// CaughtUp reports whether the feed has once reached the end of what was committed.
+func (f *TenantFeed) CaughtUp() bool { return f.decided > 0 }
 
 // TenantDecision waits until the input at logSeq is decided, and returns what it caused for a tenant.
 func (c *Client) TenantDecision(ctx context.Context, tenant string, logSeq uint64) ([]Event, error) {
@@ -111,11 +110,14 @@ func (c *Client) FollowStream(filter string, after uint64) (*StreamFeed, error) 
 	return &StreamFeed{client: c, reader: j.ReadDecisions(filter, after)}, nil
 }
 
-// Next waits until there is an output.
+// Next waits until there is an output, through any outage.
 func (f *StreamFeed) Next(ctx context.Context) ([]Event, error) {
 	var bodies []jsontext.Value
-	err := f.client.guarded(ctx, func(ctx context.Context) error {
+	err := f.client.retry(ctx, &f.client.logSeen, func(ctx context.Context) error {
 		entries, err := f.reader.Next(ctx, feedBatch)
+		if err != nil && !journal.Transient(err) {
+			return backoff.Permanent(err)
+		}
 		for _, entry := range entries {
 			bodies = append(bodies, entry.Data)
 		}
@@ -191,5 +193,12 @@ func (c *Client) withJournal(ctx context.Context, use func(context.Context, *jou
 	if err != nil {
 		return err
 	}
-	return c.guarded(ctx, func(ctx context.Context) error { return use(ctx, j) })
+	err = c.guarded(ctx, func(ctx context.Context) error { return use(ctx, j) })
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return c.noWorker()
+	}
+	if err == nil {
+		c.logSeen.Store(true)
+	}
+	return err
 }

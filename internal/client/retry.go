@@ -43,14 +43,18 @@ func (c *Client) retry(ctx context.Context, seen *atomic.Bool, try func(context.
 	case denied, errors.Is(err, context.Canceled):
 		return err
 	case errors.Is(last, nats.ErrNoResponders):
-		return fmt.Errorf("%w in namespace %q at %s: start `worker` on that server, or check --nats and --namespace",
-			ErrNoWorker, c.Namespace, Redact(c.Conn.ConnectedUrl()))
+		return c.noWorker()
 	case errors.Is(err, context.DeadlineExceeded) && last != nil && !errors.Is(last, context.DeadlineExceeded):
 		return fmt.Errorf("gave up after %s: %w", time.Since(started).Round(time.Second), last)
 	case errors.Is(err, context.DeadlineExceeded):
 		return errNoAnswer
 	}
 	return err
+}
+
+func (c *Client) noWorker() error {
+	return fmt.Errorf("%w in namespace %q at %s: start `worker` on that server, or check --nats and --namespace",
+		ErrNoWorker, c.Namespace, Redact(c.Conn.ConnectedUrl()))
 }
 
 var errNoAnswer = fmt.Errorf("no answer in time: look at `heddle status`, or raise --timeout (%w)", context.DeadlineExceeded)

@@ -22,7 +22,7 @@ type story struct {
 	subclusters []*subcluster
 	east        *subcluster
 
-	feed    client.Feed
+	feed    *client.StreamFeed
 	unshown []client.Event
 	active  map[string]bool   // by subcluster
 	homes   map[string]string // by application, while it is placed
