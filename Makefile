@@ -6,8 +6,8 @@ VERSION      ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo
 PLATFORMS    ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 FUZZTIME     ?= 1m
 
-# Tests behind these tags need more than Go, or more time. vet and lint still read them.
-TAGS := browser,node,faults
+# Tests behind these tags need more than Go. vet and lint still read them.
+TAGS := browser,node
 
 ifeq ($(findstring version $(LINT_VERSION) ,$(shell golangci-lint version 2>/dev/null)),)
 LINT      := .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
@@ -24,7 +24,7 @@ build: ## Write bin/worker and bin/heddle
 	$(GO) build -o bin/ ./cmd/...
 
 test: ## Run the tests that need only Go
-	$(GO) test ./...
+	$(GO) test -timeout 20m ./...
 
 vet: ## Run go vet, on tagged tests too
 	$(GO) vet -tags $(TAGS) ./...
@@ -63,7 +63,9 @@ dist: ## Write static archives and their checksums to dist/, for PLATFORMS
 		echo "dist/$$name.tar.gz"; \
 		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch $(GO) build -trimpath -o dist/$$name/ \
 			-ldflags '-s -w -X github.com/heddle-io/heddle/internal/version.release=$(VERSION)' ./cmd/...; \
-		git ls-files LICENSE README.md deploy docs schemas | tar -cf - -T - | tar -xf - -C dist/$$name; \
+		cp -R LICENSE README.md deploy docs dist/$$name; \
+		mkdir dist/$$name/schemas; cp schemas/*.schema.json schemas/asyncapi.yaml dist/$$name/schemas; \
+		find dist/$$name -name '*.go' -delete; find dist/$$name -type d -empty -delete; \
 		tar -czf dist/$$name.tar.gz -C dist $$name; \
 		rm -rf dist/$$name; \
 	done
