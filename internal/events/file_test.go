@@ -75,6 +75,7 @@ func TestEventFilesAsPeopleSaveThem(t *testing.T) {
 		"two arrays":          {lines("["+a+"]", "["+b+"]"), "1:a 2:é"},
 
 		"title":                     {lines("2030 export", a), "1:! 2:a"},
+		"title above an array":      {lines("// export", array), "1:! 2:a 2:é 2:c"},
 		"lines of prose":            {lines(a, "oops", "  and more", "42", c), "1:a 2:! 3:! 4:! 5:c"},
 		"broken line":               {lines(a, breakB(b), c), "1:a 2:! 3:c"},
 		"two broken lines":          {lines("{nope", "", "{nope", c), "1:! 3:! 4:c"},

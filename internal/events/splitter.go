@@ -26,8 +26,8 @@ type splitter struct {
 	decoder jsontext.Decoder
 	offset  int // how much of the window the decoder has been given
 
-	begun     bool // the first character has been seen
-	arrays    bool // it was '[', so brackets and commas between values are punctuation
+	begun     bool // the first object or array has been reached
+	arrays    bool // it was an array, so brackets and commas between values are punctuation
 	arrayOpen bool
 }
 
@@ -80,7 +80,7 @@ func (s *splitter) skipPunctuation() {
 			s.window = s.window[3:]
 			continue
 		default:
-			s.begun = true
+			s.begun = s.begun || c == '{'
 			return
 		}
 		s.pass(1)
