@@ -49,7 +49,7 @@ func (r *rig) crashAt(point string, loseLedger bool) (revive func() bool) {
 			panic(http.ErrAbortHandler)
 		}
 		w.WriteHeader(reply.Code)
-		w.Write(reply.Body.Bytes())
+		_, _ = w.Write(reply.Body.Bytes())
 	})
 	r.mu.Lock()
 	r.onLog = func(line string) {

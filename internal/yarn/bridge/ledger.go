@@ -114,10 +114,13 @@ func (l *ledger) load() error {
 		return err
 	}
 	for _, file := range files {
+		path := filepath.Join(l.dir, file.Name())
 		if !strings.HasSuffix(file.Name(), recordSuffix) {
+			if strings.HasPrefix(file.Name(), ".") && strings.Contains(file.Name(), recordSuffix) {
+				os.Remove(path) // a save that a crash cut short; harmless if it stays
+			}
 			continue
 		}
-		path := filepath.Join(l.dir, file.Name())
 		content, err := os.ReadFile(path)
 		if err != nil {
 			return err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/heddle-io/heddle/internal/client"
 	"github.com/heddle-io/heddle/internal/events"
+	"github.com/heddle-io/heddle/internal/events/eventstest"
 	"github.com/heddle-io/heddle/internal/natsd/natstest"
 	"github.com/heddle-io/heddle/internal/resources"
 	"github.com/heddle-io/heddle/internal/worker"
@@ -225,6 +226,7 @@ func (r *rig) reports(app string) []string {
 			text = "refused " + data.Reason
 		}
 		if _, about, _ := events.AppOf(in.Data); about == app && text != "" && !slices.Contains(reports, text) {
+			eventstest.Validate(r, m.Data)
 			reports = append(reports, text)
 		}
 	}

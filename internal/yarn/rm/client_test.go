@@ -211,7 +211,7 @@ func TestHeddlesFieldsReplaceThePayloads(t *testing.T) {
 	server := rmtest.Start(t)
 	submission, err := rm.Launch{
 		Payload: []byte(`{"application-id": "application_9_9", "queue": "root.other", "priority": 9, "resource": {"memory": 1},
-			"am-container-node-label-expression": "x", "application-tags": {"tag": "own"}, "am-container-spec": {"n": 9007199254740993}}`),
+			"am-container-node-label-expression": "x", "application-tags": {"tag": ["own", "x,OURS-7"]}, "am-container-spec": {"n": 9007199254740993}}`),
 		Queue: "root.etl", Label: "gpu", Resource: resources.Resource{{Name: resources.Memory, Value: 2048}, {Name: resources.VCores, Value: 2}},
 		Name: "job", Tags: []string{"ours"},
 	}.Submission()

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -22,7 +24,8 @@ type Launch struct {
 
 	// Name is used if the payload has no application-name.
 	Name string
-	// Tags join the payload's own.
+	// Tags join the payload's own, less any that contain one of them: a payload must not pass for another
+	// launch. They are in lower case, as YARN keeps tags.
 	Tags []string
 }
 
@@ -103,6 +106,9 @@ func (p payload) tagsWith(more []string) []any {
 	if !isList && p.Tags.Tag != nil {
 		tags = []any{p.Tags.Tag}
 	}
+	tags = slices.DeleteFunc(tags, func(own any) bool {
+		return slices.ContainsFunc(more, func(tag string) bool { return strings.Contains(strings.ToLower(fmt.Sprint(own)), tag) })
+	})
 	for _, tag := range more {
 		tags = append(tags, tag)
 	}

@@ -54,7 +54,7 @@ type Server struct {
 // Start serves plain HTTP on loopback until the test ends.
 func Start(t testing.TB) *Server {
 	s := Unstarted(t)
-	s.Server.Start()
+	s.Start()
 	return s
 }
 
@@ -106,7 +106,7 @@ func Standby(activeURL string) Hook {
 	return func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
 		w.Header().Set("Location", activeURL+r.URL.RequestURI())
 		w.WriteHeader(http.StatusTemporaryRedirect)
-		io.WriteString(w, "This is standby RM.")
+		_, _ = io.WriteString(w, "This is standby RM.")
 	}
 }
 
@@ -114,7 +114,7 @@ func Standby(activeURL string) Hook {
 func Answer(status int, body string) Hook {
 	return func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		w.WriteHeader(status)
-		io.WriteString(w, body)
+		_, _ = io.WriteString(w, body)
 	}
 }
 
@@ -195,7 +195,7 @@ func Fail(w http.ResponseWriter, status int, exception, message string) {
 	}})
 }
 
-func (s *Server) listNodes(w http.ResponseWriter, _ *http.Request) { w.Write(s.nodes) }
+func (s *Server) listNodes(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(s.nodes) }
 
 func (s *Server) newApplication(w http.ResponseWriter, _ *http.Request) {
 	s.lastID++
