@@ -6,7 +6,7 @@ import (
 )
 
 // ballast is never touched, so it takes address space but no memory.
-var ballast []byte
+var ballast []byte //nolint:unused // only the collector looks at it
 
 // tuneCollector lets the heap grow by half of what is live plus 96 MiB between collections. Go's default
 // doubles it, which collects a small state hundreds of times a second under a backlog and gives a large

@@ -59,6 +59,20 @@ func TestSnapshotsTakenUnderLoadRestoreTheSameState(t *testing.T) {
 	f.checkPlacedOnce()
 }
 
+func TestLongTailIsSnapshottedUnasked(t *testing.T) {
+	f := newFederation(t)
+	f.lead(worker.Options{})
+	large := submission("")
+	large.Payload = []byte(`"` + strings.Repeat("x", 250<<10) + `"`)
+	for i := range 420 {
+		large.App = fmt.Sprint("large-", i)
+		f.send(large)
+	}
+	if snapshot := f.awaitSnapshot(1); len(snapshot.Needed) < 380 {
+		t.Errorf("the snapshot keeps %d payloads", len(snapshot.Needed))
+	}
+}
+
 func TestCorruptSnapshotGivesWayToAnOlderOne(t *testing.T) {
 	f := newFederation(t)
 	w := f.lead(worker.Options{Config: lasting(""), SnapshotEvery: 1})
