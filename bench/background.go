@@ -38,8 +38,9 @@ func (b *bench) heartbeats(ctx context.Context) error {
 	set := scene{federation: workload.Uniform(spreadOver, max(1, b.Nodes/spreadOver))}
 	return b.onStage(ctx, set, func(ctx context.Context, s *stage) error {
 		s.stopBeating()
-		w := table(fmt.Sprintf("Heartbeats: %d nodes once a second, over %s", spreadOver*s.federation.Subclusters[0].Nodes, 5*b.Window),
-			"nodes an event\theard/s\tworker % of a core\tservers % of a core\tworker MB\tlog entries/s")
+		nodes := spreadOver * s.federation.Subclusters[0].Nodes
+		w := table(fmt.Sprintf("Heartbeats: %d nodes once a second, over %s", nodes, 5*b.Window),
+			"nodes an event\tnodes heard/s\tworker % of a core\tservers % of a core\tworker MB\tlog entries/s")
 		for _, perEvent := range []int{500, 1} {
 			beats := s.federation.Heartbeats(perEvent)
 			var heard, logged float64
@@ -64,7 +65,7 @@ func (b *bench) heartbeats(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			fmt.Fprintf(w, "%d\t%.0f\t%.0f\t%.0f\t%.0f\t%.1f\n", perEvent, heard/spent.wall,
+			fmt.Fprintf(w, "%d\t%.0f\t%.0f\t%.0f\t%.0f\t%.1f\n", perEvent, heard*float64(nodes)/float64(len(beats))/spent.wall,
 				100*spent.worker/spent.wall, 100*spent.servers/spent.wall, spent.workerMB, logged/spent.wall)
 		}
 		if err := s.federation.AwaitView(ctx, s.conn); err != nil {
@@ -75,7 +76,7 @@ func (b *bench) heartbeats(ctx context.Context) error {
 }
 
 // watchedPaths is what a scraper and an open status page fetch.
-var watchedPaths = []string{"/metrics"}
+var watchedPaths = []string{"/metrics", "/api/overview"}
 
 // observed compares the drain with and without watchers that ask once a second.
 func (b *bench) observed(ctx context.Context) error {
@@ -91,8 +92,9 @@ func (b *bench) observed(ctx context.Context) error {
 			})
 		}
 	}
-	f := figures{}
-	for range b.Rounds {
+	// The loss looked for is about as large as the difference between two runs.
+	f, rounds := figures{}, max(3, b.Rounds)
+	for range rounds {
 		for name, beside := range map[string]func(context.Context, *stage){"alone": nil, "watched": watch} {
 			run, err := b.drainOnce(ctx, "", heddle, shape{}, beside)
 			if err != nil {
@@ -101,11 +103,11 @@ func (b *bench) observed(ctx context.Context) error {
 			f.add(name, run.rate())
 		}
 	}
-	if answers.Load() < int64(b.Rounds*len(watchedPaths)) {
+	if answers.Load() < int64(rounds*len(watchedPaths)) {
 		return fmt.Errorf("the watchers got only %d answers", answers.Load())
 	}
 	loss := 100 * (1 - f.median("watched")/f.median("alone"))
-	w := table("Backlog drain with metrics scraped and the page open", "alone/s\twatched/s\t% lost\ttarget\t")
+	w := table(fmt.Sprintf("Backlog drain with metrics scraped and the page open: medians of %d", rounds), "alone/s\twatched/s\t% lost\ttarget\t")
 	fmt.Fprintf(w, "%.0f\t%.0f\t%.1f\t5\t%s\n", f.median("alone"), f.median("watched"), loss, verdict(loss < 5))
 	return w.Flush()
 }

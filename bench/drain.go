@@ -101,7 +101,7 @@ func (b *bench) reportDrain(results map[string]figures) error {
 // drainOnce loads the backlog while nothing runs, and times a contender from its launch. Beside,
 // when set, runs for as long.
 func (b *bench) drainOnce(ctx context.Context, setting, name string, like shape, beside func(context.Context, *stage)) (run drained, err error) {
-	err = b.onStage(ctx, scene{setting: setting, config: allFeatures, federation: roomFor(b.Backlog)}, func(ctx context.Context, s *stage) error {
+	err = b.onStage(ctx, scene{setting: setting, config: allFeatures, federation: roomFor(b.Backlog), forBaseline: name != heddle}, func(ctx context.Context, s *stage) error {
 		if err := s.worker.Stop(); err != nil {
 			return err
 		}
@@ -126,7 +126,8 @@ func (b *bench) drainOnce(ctx context.Context, setting, name string, like shape,
 			p.Kill()
 		}
 		if run.inputs < b.Backlog && budget == b.Budget {
-			return nil
+			run.shape, _, _, err = s.readOutputs(ctx, name)
+			return err
 		}
 		run.shape, err = s.verifyOutputs(ctx, name, b.Backlog)
 		return err

@@ -128,7 +128,7 @@ func (b *bench) latency(ctx context.Context) error {
 func (b *bench) latencyOnce(ctx context.Context, setting, name string, like shape, f figures) (found shape, err error) {
 	const warmUp = 500 * time.Millisecond
 	most := int((b.Window + warmUp).Seconds() * float64(slices.Max(b.Rates)*len(b.Rates)))
-	err = b.onStage(ctx, scene{setting: setting, config: allFeatures, federation: roomFor(most)}, func(ctx context.Context, s *stage) error {
+	err = b.onStage(ctx, scene{setting: setting, config: allFeatures, federation: roomFor(most), forBaseline: name != heddle}, func(ctx context.Context, s *stage) error {
 		if name != heddle {
 			p, err := s.contender(name, like)
 			if err := errors.Join(err, s.worker.Stop()); err != nil {

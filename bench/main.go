@@ -45,7 +45,7 @@ type bench struct {
 	Contenders []string      `enum:"${contenders}" default:"${contenders}" help:"Who takes part in drain and latency."`
 	Rounds     int           `default:"1" help:"Repeat each measurement, and report the median."`
 	Backlog    int           `default:"200000" help:"Submissions for drain, observed and lifecycle."`
-	Budget     time.Duration `default:"5s" help:"Time a slow baseline on as much of the backlog as it drains in this long."`
+	Budget     time.Duration `default:"8s" help:"Time a slow baseline on as much of the backlog as it drains in this long."`
 	Rates      []int         `default:"1000,5000" help:"Submissions a second for latency."`
 	Window     time.Duration `default:"3s" help:"How long each latency run lasts. idle and heartbeats take five times as long."`
 	Apps       int           `default:"1000000" help:"Applications for coldstart, snapshot and held."`

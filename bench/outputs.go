@@ -36,9 +36,17 @@ func countOutputs(ctx context.Context, decisions jetstream.Stream, filter string
 
 // verifyOutputs checks that n inputs each got one placement and one request, and measures those.
 func (s *stage) verifyOutputs(ctx context.Context, contender string, n int) (shape, error) {
-	var found shape
+	found, placed, requested, err := s.readOutputs(ctx, contender)
+	if err == nil && (placed != n || requested != n) {
+		err = fmt.Errorf("%s made %d placements and %d requests for %d submissions", contender, placed, requested, n)
+	}
+	return found, err
+}
+
+// readOutputs counts and measures the placements and requests. No input may have two of either.
+func (s *stage) readOutputs(ctx context.Context, contender string) (found shape, placements, requests int, err error) {
 	placed, requested := map[uint64]bool{}, map[uint64]bool{}
-	err := workload.Scan(ctx, s.js, ns.DecisionStream(), func(m workload.Stored) error {
+	err = workload.Scan(ctx, s.js, ns.DecisionStream(), func(m workload.Stored) error {
 		position, _ := strconv.Atoi(m.Header.Get(workload.BatchSequence))
 		found.BatchMessages = max(found.BatchMessages, position)
 		seen, size, eventType := placed, &found.PlacementBytes, "heddle.app.placed.v1"
@@ -55,10 +63,7 @@ func (s *stage) verifyOutputs(ctx context.Context, contender string, n int) (sha
 		*size += len(m.Data)
 		return nil
 	})
-	if err == nil && (len(placed) != n || len(requested) != n) {
-		err = fmt.Errorf("%s made %d placements and %d requests for %d submissions", contender, len(placed), len(requested), n)
-	}
-	found.PlacementBytes /= n
-	found.RequestBytes /= n
-	return found, err
+	found.PlacementBytes /= max(1, len(placed))
+	found.RequestBytes /= max(1, len(requested))
+	return found, len(placed), len(requested), err
 }

@@ -45,7 +45,8 @@ type scene struct {
 	setting    string // empty means the first of --settings
 	config     string
 	federation workload.Federation
-	workerArgs []string
+	// forBaseline says that the worker only sets the stage, so its profile is of no interest.
+	forBaseline bool
 }
 
 // stage is fresh servers with a leading worker that has logged the config and every node. The nodes
@@ -56,6 +57,8 @@ type stage struct {
 	js     jetstream.JetStream
 	conn   *nats.Conn
 	worker *local.Worker
+	// workerArgs would start another worker like it.
+	workerArgs []string
 	// stopBeating is for a part that sends the heartbeats itself.
 	stopBeating context.CancelFunc
 }
@@ -94,9 +97,9 @@ func (b *bench) onStage(ctx context.Context, set scene, play func(context.Contex
 	if err := os.WriteFile(config, []byte(set.config), 0o600); err != nil {
 		return err
 	}
-	s.workerArgs = append(append([]string{"--config", config}, set.workerArgs...), b.WorkerArgs...)
+	s.workerArgs = append([]string{"--config", config}, b.WorkerArgs...)
 	args := s.workerArgs
-	if b.Profile != "" {
+	if b.Profile != "" && !set.forBaseline {
 		args = append(args, "--cpu-profile", filepath.Join(b.Profile, b.part+"-"+set.setting+".prof"))
 	}
 	if s.worker, err = s.AddWorker("", args...); err != nil {

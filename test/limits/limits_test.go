@@ -201,7 +201,7 @@ func TestHeartbeatsPastEachLimitAreCounted(t *testing.T) {
 
 func TestCommandsRefuseVastFiles(t *testing.T) {
 	endless := localtest.File(t, "endless.json", `{"specversion":"`)
-	must(t, os.Truncate(endless, 2*capMiB<<20)) // sparse, so it takes no room
+	must(t, os.Truncate(endless, 5<<30)) // sparse, so it takes no room
 	aliases := "a0: &a0 [x]\n"
 	for i := 1; i < 30; i++ {
 		aliases += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d,", i-1), 8)+"x")

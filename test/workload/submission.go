@@ -42,7 +42,7 @@ func (f Federation) Submission(i int) *nats.Msg {
 	if draw.IntN(10) == 0 {
 		data = fmt.Appendf(data, `,"blacklist":[%q]`, pick().Name)
 	}
-	data = fmt.Appendf(data, `,"payload":{"image":"jobs/runner:%d","command":["run","--input","warehouse/%016x","--output","results/%016x"]}}`,
-		draw.IntN(1000), draw.Uint64(), draw.Uint64())
+	data = fmt.Appendf(data, `,"payload":{"image":"jobs/runner:%d","command":["run","--input","warehouse/%016x","--output","results/%016x"],"env":{"RUN_ID":"%016x"}}}`,
+		draw.IntN(1000), draw.Uint64(), draw.Uint64(), draw.Uint64())
 	return Event(NS.InApp(tenants[draw.IntN(len(tenants))]), "app.submitted", App(i), string(data))
 }
