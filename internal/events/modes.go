@@ -165,11 +165,12 @@ func (e *envelope) readMembers(body []byte, onePass bool) error {
 		name = unquote(name)
 		if onePass && string(name) == "data" && e.decoder.PeekKind() == '{' {
 			if t := e.inputType(); t != nil && t.allows(len(body)) {
+				start := e.decoder.InputOffset()
 				e.wire = t.newWire()
-				e.setData(jsontext.Value("{}"), false)
 				if err := json.UnmarshalDecode(&e.decoder, e.wire, strict); err != nil {
 					return err
 				}
+				e.setData(bytes.TrimLeft(body[start:e.decoder.InputOffset()], ": \t\r\n"), false)
 				continue
 			}
 		}

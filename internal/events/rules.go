@@ -215,6 +215,10 @@ type wireHeartbeat struct {
 	Feedback   bool   `json:"feedback,omitzero"`
 	NodeBeat
 	Nodes []NodeBeat `json:"nodes,omitzero"`
+
+	// The result is kept here, so that the commonest message of all costs one allocation instead of three.
+	result Heartbeat
+	single [1]NodeBeat
 }
 
 func (w *wireHeartbeat) inspect(in *inspector) InputData {
@@ -223,13 +227,14 @@ func (w *wireHeartbeat) inspect(in *inspector) InputData {
 	switch {
 	case w.Nodes == nil:
 		one.inspectNode(in)
-		w.Nodes = []NodeBeat{*one}
+		w.single[0], w.Nodes = *one, w.single[:]
 	case one.Node != "" || one.Rack != "" || one.Label != "" || one.State != "" || one.Capacity != nil || one.Available != nil:
 		in.refuse(ReasonInvalidField, "nodes", "cannot be given with the fields of a single node: put those in each entry")
 	default:
 		in.each("nodes", len(w.Nodes), MaxNodes, func(i int) { w.Nodes[i].inspectNode(in) })
 	}
-	return &Heartbeat{Subcluster: w.Subcluster, Feedback: w.Feedback, Nodes: w.Nodes}
+	w.result = Heartbeat{Subcluster: w.Subcluster, Feedback: w.Feedback, Nodes: w.Nodes}
+	return &w.result
 }
 
 // inspectNode leaves the resources out of the content, which nothing compares for a heartbeat.
