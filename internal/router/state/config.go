@@ -143,7 +143,7 @@ func (s *State) useConfig(c *config.Config) {
 	s.typesChanged()
 	if machinesChanged {
 		s.Resolver.SetMachines(c.Machines)
-		s.rekey((*Class).located)
+		s.relocate(true)
 	}
 	s.review()
 }

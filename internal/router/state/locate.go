@@ -1,6 +1,8 @@
 package state
 
 import (
+	"encoding/binary"
+
 	"github.com/zeebo/xxh3"
 
 	"github.com/heddle-io/heddle/internal/events"
@@ -25,6 +27,14 @@ type Preference struct {
 
 // Own returns the subclusters that the preference allows.
 func (p *Preference) Own() Set { return p.Nodes.Union(p.Racks) }
+
+// key is equal for two preferences exactly when they are.
+func (p *Preference) key() string {
+	key, _ := binary.Append(nil, binary.LittleEndian, []bool{p.Short, p.Strict, p.Unheard, p.Unresolved})
+	key, _ = binary.Append(key, binary.LittleEndian, p.Nodes[:])
+	key, _ = binary.Append(key, binary.LittleEndian, p.Racks[:])
+	return string(append(key, p.Fault...))
+}
 
 // Locate looks up an application's nodes and racks.
 func (s *State) Locate(app *App, p *Preference) {

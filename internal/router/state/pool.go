@@ -1,6 +1,8 @@
 package state
 
 import (
+	"slices"
+
 	"github.com/heddle-io/heddle/internal/resources"
 	"github.com/heddle-io/heddle/internal/router/room"
 )
@@ -52,7 +54,10 @@ func (p *Pool) Lapses() bool { return p.reporting > 0 && !p.Subcluster.Feedback 
 
 // CouldHold reports whether count containers would fit if all known nodes were running and empty.
 func (p *Pool) CouldHold(size *Size, count int64) bool {
-	return room.HowManyOn(p.kinds, size.Vector, count) == count
+	if count == 1 {
+		return slices.ContainsFunc(p.kinds, func(kind room.Run) bool { return room.Covers(kind.Free, size.Vector) })
+	}
+	return p.HoldsWhenEmpty(size, count) == count
 }
 
 // LargestNode returns the most of a resource that any known node has.

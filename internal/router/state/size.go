@@ -134,5 +134,5 @@ func (s *State) typesChanged() {
 		account.setQuota(s)
 	}
 	s.Waiting.doubtAll = true
-	s.rekey(func(class *Class) bool { return class.key.size == nil })
+	s.resize()
 }

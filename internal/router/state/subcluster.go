@@ -121,7 +121,7 @@ func (s *State) ensureSubcluster(name string) *Subcluster {
 		account.weights, account.splitWeights = nil, nil
 	}
 	s.Waiting.doubtAll = true
-	s.rekey((*Class).located)
+	s.relocate(true)
 	return sub
 }
 

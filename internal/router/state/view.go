@@ -75,11 +75,7 @@ func (s *State) membersChanged(moved bool) {
 	if s.hashes {
 		s.Waiting.doubtAll = true // the hash goes by the subclusters that could hold the work
 	}
-	if moved {
-		s.rekey((*Class).located)
-	} else if s.Waiting.unresolved > 0 {
-		s.rekey((*Class).unresolved)
-	}
+	s.relocate(moved)
 }
 
 // recordMember reports whether a name that was already known now leads elsewhere.

@@ -24,7 +24,6 @@ type Waiter struct {
 
 	Newer, older *Waiter // in its queue
 	reason       events.Reason
-	turn         turn
 	gap          int64
 	index        int // in its class
 }
@@ -52,25 +51,25 @@ func (t turn) compare(u turn) int {
 // Class is the waiters of one queue that can be placed under exactly the same conditions and were given
 // the same reason. Only its first is ever looked at, so the cost of waiting does not grow with their number.
 type Class struct {
-	key     classKey
-	waiters waiterHeap
-	first   turn // the key under which its queue lists it
+	key        classKey
+	label      string
+	preference Preference // zero unless it is strict or patient
+	waiters    waiterHeap
+	first      turn // the key under which its queue lists it
 
 	group   *group // nil while nothing short of a review can help it
 	inGroup int
 }
 
 type classKey struct {
-	queue      *Queue
-	size       *Size
-	together   int64
-	home       *Subcluster // nil for an application that needs one
-	onlyHome   bool        // first containers that were lost
-	broadcast  bool
-	label      string
-	barred     string     // the names in its blacklist and of those that refused it
-	preference Preference // zero unless it is strict or patient
-	reason     events.Reason
+	queue     *Queue
+	size      *Size
+	home      *Subcluster // nil for an application that needs one
+	together  int32
+	onlyHome  bool // first containers that were lost
+	broadcast bool
+	reason    events.Reason
+	rest      string // what most work lacks: a label, subclusters that it must avoid, a preference that binds
 }
 
 // First returns the waiter whose turn it is, or nil when the last has left.
@@ -78,25 +77,30 @@ func (c *Class) First() *Waiter {
 	if len(c.waiters) == 0 {
 		return nil
 	}
-	return c.waiters[0]
+	return c.waiters[0].waiter
 }
 
-func (c *Class) located() bool    { return c.key.preference.Given }
-func (c *Class) unresolved() bool { return c.key.preference.Unresolved }
+// waiterHeap holds each waiter's turn beside it, so that ordering them touches no other memory.
+type waiterHeap []heapEntry
 
-type waiterHeap []*Waiter
+type heapEntry struct {
+	turn   turn
+	waiter *Waiter
+}
 
 func (h waiterHeap) Len() int           { return len(h) }
 func (h waiterHeap) Less(i, j int) bool { return h[i].turn.compare(h[j].turn) < 0 }
 
 func (h waiterHeap) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
-	h[i].index, h[j].index = i, j
+	h[i].waiter.index, h[j].waiter.index = i, j
 }
 
-func (h *waiterHeap) Push(w any) {
-	*h = append(*h, w.(*Waiter))
-	w.(*Waiter).index = len(*h) - 1
+func (h *waiterHeap) Push(waiter any) {
+	w := waiter.(*Waiter)
+	d := w.Demand
+	w.index = len(*h)
+	*h = append(*h, heapEntry{turn{priority: d.App.Priority, seq: max(d.App.Seq, d.Details().Seq), id: d.ID}, w})
 }
 
 func (h *waiterHeap) Pop() any {
@@ -107,17 +111,18 @@ func (h *waiterHeap) Pop() any {
 // Waiting indexes all held work: by class, by what could wake it (wake.go), and by whose turn it is
 // (fairness.go).
 type Waiting struct {
-	Len        int
-	classes    map[classKey]*Class
-	unresolved int                       // classes that name a node or rack which is not known
-	queues     btree.Map[string, *Queue] // those with waiters
+	Len     int
+	classes map[classKey]*Class
+	bound   map[*Class]bool           // the classes with a preference
+	unsized map[*Class]bool           // the classes that name a type which is not known
+	queues  btree.Map[string, *Queue] // those with waiters
 
 	wakeIndex
 	fairOrder
 }
 
 func (w *Waiting) init() {
-	w.classes = map[classKey]*Class{}
+	w.classes, w.bound, w.unsized = map[classKey]*Class{}, map[*Class]bool{}, map[*Class]bool{}
 	w.parties = btree.NewBTreeGOptions((*party).before, unlocked)
 }
 
@@ -155,7 +160,6 @@ func (s *State) wait(d *Demand, reason events.Reason) {
 func (s *State) enqueue(w *Waiter) {
 	d := w.Demand
 	d.Waiter = w
-	w.turn = turn{priority: d.App.Priority, seq: max(d.App.Seq, d.Details().Seq), id: d.ID}
 	q := d.App.Queue
 	if w.older = q.newest; w.older != nil {
 		w.older.Newer = w
@@ -198,34 +202,47 @@ func (s *State) unwait(d *Demand) {
 	}
 }
 
-func (s *State) classKey(w *Waiter) classKey {
+// binding looks up the preference of a waiter that may not go elsewhere.
+func (s *State) binding(d *Demand) (p Preference) {
+	if app := d.App; d.Homeless() && app.Wishes != nil && (s.Patient(app) || slices.ContainsFunc(app.Wishes.Places, func(p Place) bool { return p.Strict })) {
+		s.Locate(app, &p)
+	}
+	return p
+}
+
+func classKeyOf(w *Waiter, preference *Preference) classKey {
 	d, app := w.Demand, w.Demand.App
 	key := classKey{
-		queue: app.Queue, size: d.Size, together: d.Together(), home: app.Home, onlyHome: d.ID == 0,
-		broadcast: d.Details().Broadcast, label: app.Label(), reason: w.reason,
+		queue: app.Queue, size: d.Size, together: int32(d.Together()), home: app.Home, onlyHome: d.ID == 0,
+		broadcast: d.Details().Broadcast, reason: w.reason, rest: app.Label(),
 	}
-	if app.Wishes != nil {
-		key.barred = strings.Join(app.Wishes.Blacklist, "\x00")
+	// No name has a control character.
+	if app.Wishes != nil && len(app.Wishes.Blacklist) > 0 {
+		key.rest += "\x01" + strings.Join(app.Wishes.Blacklist, "\x01")
 	}
 	if app.Life != nil && len(app.Life.Refused)+len(app.Life.Stopped) > 0 {
-		key.barred += "\x00\x00" + strings.Join(slices.Concat(app.Life.Refused, app.Life.Stopped), "\x00")
+		key.rest += "\x02" + strings.Join(slices.Concat(app.Life.Refused, app.Life.Stopped), "\x02")
 	}
-	if d.Homeless() && app.Wishes != nil && (s.Patient(app) || slices.ContainsFunc(app.Wishes.Places, func(p Place) bool { return p.Strict })) {
-		s.Locate(app, &key.preference)
+	if preference.Given {
+		key.rest += "\x03" + preference.key()
 	}
 	return key
 }
 
 // list puts a waiter in its class.
 func (s *State) list(w *Waiter) {
-	key, q := s.classKey(w), w.Demand.App.Queue
+	preference := s.binding(w.Demand)
+	key, q := classKeyOf(w, &preference), w.Demand.App.Queue
 	class := s.Waiting.classes[key]
 	if class == nil {
-		class = &Class{key: key}
+		class = &Class{key: key, label: w.Demand.App.Label(), preference: preference}
 		s.Waiting.classes[key] = class
 		s.Waiting.join(class, &s.Waiting.doubtful)
-		if class.unresolved() {
-			s.Waiting.unresolved++
+		if preference.Given {
+			s.Waiting.bound[class] = true
+		}
+		if key.size == nil {
+			s.Waiting.unsized[class] = true
 		}
 		if q.classes == nil {
 			q.classes = btree.NewBTreeGOptions(func(a, b *Class) bool { return a.first.compare(b.first) < 0 }, unlocked)
@@ -251,9 +268,8 @@ func (s *State) unlist(w *Waiter) {
 	if len(class.waiters) == 0 {
 		delete(s.Waiting.classes, class.key)
 		s.Waiting.join(class, nil)
-		if class.unresolved() {
-			s.Waiting.unresolved--
-		}
+		delete(s.Waiting.bound, class)
+		delete(s.Waiting.unsized, class)
 	}
 }
 
@@ -273,26 +289,43 @@ func (w *Waiting) firstChanged(class *Class, listed bool) {
 		q.classes.Delete(class)
 	}
 	if len(class.waiters) > 0 {
-		class.first = class.First().turn
+		class.first = class.waiters[0].turn
 		q.classes.Set(class)
 	}
 	w.rerankLater(q)
 }
 
-// rekey sorts the waiters of some classes anew, after a change to what their keys derive from.
-func (s *State) rekey(affected func(*Class) bool) {
+// relocate sorts anew the waiters whose nodes or racks now lead elsewhere. Unless a known name has moved,
+// only names that led nowhere can have.
+func (s *State) relocate(moved bool) {
 	var waiters []*Waiter
-	for _, class := range s.Waiting.classes {
-		if affected(class) {
-			waiters = append(waiters, class.waiters...)
+	for class := range s.Waiting.bound {
+		if !moved && !class.preference.Unresolved {
+			continue
+		}
+		for _, entry := range class.waiters {
+			if s.binding(entry.waiter.Demand) != class.preference {
+				waiters = append(waiters, entry.waiter)
+			}
 		}
 	}
 	for _, w := range waiters {
-		s.unlist(w)
+		s.relist(w)
+	}
+}
+
+// resize sorts anew the waiters whose resource types have all become known.
+func (s *State) resize() {
+	var waiters []*Waiter
+	for class := range s.Waiting.unsized {
+		for _, entry := range class.waiters {
+			waiters = append(waiters, entry.waiter)
+		}
 	}
 	for _, w := range waiters {
-		s.learnSize(w.Demand)
-		s.list(w)
+		if s.learnSize(w.Demand); w.Demand.Size != nil {
+			s.relist(w)
+		}
 	}
 }
 

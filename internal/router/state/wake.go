@@ -25,7 +25,7 @@ type wakeIndex struct {
 	gainedPools    []*Pool
 	gainedAccounts []*Account
 	failures       int // since the groups that are awake were last judged one by one
-	bound          resources.Vector
+	largest        resources.Vector
 }
 
 // group is the classes, of any queue, that the same gain would help.
@@ -115,7 +115,7 @@ type Judge func(*Class) (placeable bool, block Block)
 // file puts a class where a judgement says that it belongs.
 func (x *wakeIndex) file(class *Class, judge Judge) (placeable bool) {
 	placeable, block := judge(class)
-	key := groupKey{size: class.key.size, together: class.key.together}
+	key := groupKey{size: class.key.size, together: int64(class.key.together)}
 	var to *group
 	switch {
 	case placeable:
@@ -124,7 +124,7 @@ func (x *wakeIndex) file(class *Class, judge Judge) (placeable bool) {
 		key.account = class.key.queue.Account
 		to = key.account.shelf.group(key)
 	case !block.Room.Empty():
-		key.label, key.room = class.key.label, block.Room
+		key.label, key.room = class.label, block.Room
 		to = x.capacity.group(key)
 	}
 	x.join(class, to)
@@ -183,8 +183,8 @@ func (s *State) takeInChanges(judge Judge) {
 			continue
 		}
 		index := pool.Subcluster.Index
-		x.bound = pool.Room.Largest(x.bound[:0])
-		x.capacity.within(x.bound, func(g *group) {
+		x.largest = pool.Room.Largest(x.largest[:0])
+		x.capacity.within(x.largest, func(g *group) {
 			if g.key.label == pool.Label && g.key.room.Has(index) {
 				g.maybe.Add(index)
 				x.wake(g)
@@ -193,11 +193,11 @@ func (s *State) takeInChanges(judge Judge) {
 	}
 	for _, account := range x.gainedAccounts {
 		account.gained = false
-		x.bound = x.bound[:0]
+		x.largest = x.largest[:0]
 		for i, limit := range account.Quota {
-			x.bound = append(x.bound, max(limit-max(account.Used.At(i), 0), 0))
+			x.largest = append(x.largest, max(limit-max(account.Used.At(i), 0), 0))
 		}
-		account.shelf.within(x.bound, x.wake)
+		account.shelf.within(x.largest, x.wake)
 	}
 	clear(x.gainedPools)
 	clear(x.gainedAccounts)
