@@ -54,7 +54,7 @@ func refusedWith(cause string) func(*testing.T, recording) {
 
 // causes holds a part of our message for each kind of Hadoop's errors.
 var causes = map[string]string{
-	"bad_policy_params": "input: ", "weights_sum": "add up to", "bad_alpha": "headroomAlpha", "syntax": "weights",
+	"bad_policy_params": "input: ", "weights_sum": "add up to", "bad_alpha": "headroomAlpha", "syntax": "input:1: skipped: ",
 	"bad_number": "not a number", "bad_resource_type": "yarn.resource-types", "unknown_unit": "unknown unit",
 }
 

@@ -78,21 +78,24 @@ func (im *importer) read(file File) error {
 		return fmt.Errorf("%s: the file is empty", file.Name)
 	case bytes.IndexByte(text, 0) >= 0:
 		return fmt.Errorf("%s: this is not text: save it as UTF-8, and a spreadsheet as CSV", file.Name)
-	case text[0] == '{' || text[0] == '[':
+	case text[0] == '{' || text[0] != '<' && bytes.Contains(text, []byte(`"routerPolicyWeights"`)):
 		return im.readPolicyJSON(file)
 	case file.Queue != "":
 		return fmt.Errorf("%s: only a policy in JSON takes a queue, as %s= gives it", file.Name, file.Queue)
 	case text[0] == '<':
 		return im.readXML(file)
-	case hasSaveStrings(text):
-		return im.readSaveStrings(file)
 	default:
-		return im.readMachines(file)
+		return im.readLines(file)
 	}
 }
 
-func (im *importer) readMachines(file File) error {
+// readLines reads a machine list or save strings, whichever more of the lines look like, since a title or
+// a stray row may resemble the other.
+func (im *importer) readLines(file File) error {
 	machines, skipped, err := resolver.ParseList(file.Name, file.Text)
+	if len(saveString.FindAllIndex(file.Text, len(machines)+1)) > len(machines) {
+		return im.readSaveStrings(file)
+	}
 	if err != nil {
 		return err
 	}

@@ -88,6 +88,8 @@ func TestImport(t *testing.T) {
 		"a subcluster in another letter case": {files: []string{"n3,East,/r1", eastOnly}, config: "n3,East,/r1", says: "letter case tells it from east"},
 		"a machine list with semicolons":      {files: []string{"n1:8041;east;/r:1\n"}, config: "n1:8041,east,/r:1"},
 		"a node that moved":                   {files: []string{"n1,east,/r1\nN1,west,/r2"}, config: "n1,east,/r1 - N1,west,/r2", says: "the last row wins"},
+		"a title with a colon":                {files: []string{"Machines, exported: today\nnode,subcluster,rack\nn1,east,/r1\n"}, config: "n1,east,/r1"},
+		"a policy under a comment":            {files: []string{"// etl\n" + eastOnly}, says: "error: f1: not a policy in JSON"},
 		"a bad row":                           {files: []string{"n1,east,/r1\nn2,east\n"}, config: "n1,east,/r1", says: "f1:2: skipped: the rack is missing"},
 
 		"other XML":    {files: []string{"<allocations/>"}, says: "error: f1: the root element is <allocations>"},

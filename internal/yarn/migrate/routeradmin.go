@@ -10,14 +10,12 @@ import (
 )
 
 var (
-	// saveStringStart matches "queue;subcluster:", which no row of a machine list has before its rack.
-	saveStringStart = regexp.MustCompile(`(?m)^[^#;,\t\n]*[;,\t][^;,\t:/\n]*:`)
+	// saveString matches a line in which a later field starts with "subcluster:".
+	saveString = regexp.MustCompile(`(?m)^[^#\n]*[;,\t][ "]*[\w-]+:.*`)
 	// saveCommand finds the argument in a line of a script, such as: yarn routeradmin -policy -s "..."
 	saveCommand = regexp.MustCompile(`\s--?(?:s|save)\s+(?:"([^"]*)"|'([^']*)'|(\S+))`)
 	lineEnd     = regexp.MustCompile(`\r\n?|\n`)
 )
-
-func hasSaveStrings(text []byte) bool { return saveStringStart.Match(text) }
 
 // readSaveStrings reads arguments of "routeradmin -policy --save", one a line.
 func (im *importer) readSaveStrings(file File) error {
