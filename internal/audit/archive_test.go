@@ -52,6 +52,7 @@ func (o *opened) renumber() {
 }
 
 func TestAuditCatchesEveryEditOfAnInputOrADecision(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.join(4, "east", "west")
 	r.submit("app", 4)
@@ -92,7 +93,7 @@ func TestAuditCatchesEveryEditOfAnInputOrADecision(t *testing.T) {
 				case renumbered && (name == "delete" || name == "insert"): // the place is then a matter of opinion
 				case f.Stream != stream || f.Sequence != seq && name != "insert":
 					t.Errorf("%s of %s %d (renumbered %t): %s", name, stream, seq, renumbered, f.Message)
-				case kind == frameDecision && name == "edit data" && !(strings.Contains(f.Recorded.Body, "app-9") && strings.Contains(f.Recomputed.Body, "app-1")):
+				case kind == frameDecision && name == "edit data" && (!strings.Contains(f.Recorded.Body, "app-9") || !strings.Contains(f.Recomputed.Body, "app-1")):
 					t.Errorf("an edited decision shows %+v and %+v", f.Recorded, f.Recomputed)
 				}
 			}
@@ -110,6 +111,7 @@ func TestAuditCatchesEveryEditOfAnInputOrADecision(t *testing.T) {
 }
 
 func TestADamagedArchiveNeverPasses(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.join(4, "east")
 	r.submit("a", 3)
@@ -155,6 +157,9 @@ func FuzzArchive(f *testing.F) {
 	r.trim()
 	r.finish("a-0")
 	seed()
+	r.stop() // the fuzzer would take what other goroutines do for new coverage
+	r.nc.Close()
+	r.server.Close()
 	f.Fuzz(func(t *testing.T, frames []byte) {
 		_, _ = auditArchive(slices.Concat(prefix, frames), Range{})
 		report, err := auditArchive(compressor.EncodeAll(frames, slices.Clone(prefix)), Range{})

@@ -32,6 +32,7 @@ func eventful(t testing.TB) *rig {
 }
 
 func TestAuditPassesAfterTakeoversAndConfigChanges(t *testing.T) {
+	t.Parallel()
 	r := eventful(t)
 	head := r.leader.Head()
 	for name, report := range map[string]*Report{"live": r.audit(Range{}), "archive": must(auditArchive(r.export(Range{}), Range{}))} {
@@ -43,6 +44,7 @@ func TestAuditPassesAfterTakeoversAndConfigChanges(t *testing.T) {
 }
 
 func TestAuditOnlyReads(t *testing.T) {
+	t.Parallel()
 	r := eventful(t)
 	seen := must(r.nc.SubscribeSync(">"))
 	wantPass(t, r.audit(Range{Since: time.Now().Add(-time.Hour)}))
@@ -60,6 +62,7 @@ func TestAuditOnlyReads(t *testing.T) {
 }
 
 func TestAuditOfARange(t *testing.T) {
+	t.Parallel()
 	r := eventful(t)
 	first, since := r.leader.Head().LastInput+1, r.instant()
 	r.churn(4, 5)
@@ -89,6 +92,7 @@ func TestAuditOfARange(t *testing.T) {
 }
 
 func TestATrimmedRecordIsAuditedFromItsSnapshot(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.join(1, "east")
 	before := r.instant()
@@ -110,6 +114,7 @@ func TestATrimmedRecordIsAuditedFromItsSnapshot(t *testing.T) {
 }
 
 func TestAuditCatchesARuleChangedWithoutANewVersion(t *testing.T) {
+	t.Parallel()
 	for name, cheat := range map[string]func(*events.Decision){
 		"another reason": func(d *events.Decision) { d.Outputs[0].Data.(*events.AppPlaced).Reason = events.ReasonLoad },
 		"another home":   func(d *events.Decision) { d.Outputs[0].Data.(*events.AppPlaced).Subcluster = "favourite" },
@@ -137,6 +142,7 @@ func TestAuditCatchesARuleChangedWithoutANewVersion(t *testing.T) {
 }
 
 func TestAuditComparesNotes(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.cheat = func(d *events.Decision) { d.Notes = append(d.Notes, events.Note{Kind: 1}) }
 	r.submit("a", 1)
@@ -144,6 +150,7 @@ func TestAuditComparesNotes(t *testing.T) {
 }
 
 func TestOtherRulesAreHashCheckedAndNotRecomputed(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.join(4, "east", "west")
 	first := r.leader.Head().LastInput + 1
@@ -164,6 +171,7 @@ func TestOtherRulesAreHashCheckedAndNotRecomputed(t *testing.T) {
 }
 
 func TestAuditCatchesChangesToTheStreams(t *testing.T) {
+	t.Parallel()
 	log, decisions := ns.LogStream(), ns.DecisionStream()
 	remove := func(r *rig, stream string, seq uint64) { check(must(r.js.Stream(r.ctx, stream)).DeleteMsg(r.ctx, seq)) }
 	forge := func(r *rig) uint64 { return must(r.js.Publish(r.ctx, ns.OutPlacement("acme"), []byte("{}"))).Sequence }
@@ -207,6 +215,7 @@ func TestAuditCatchesChangesToTheStreams(t *testing.T) {
 }
 
 func TestAKeptHeadMustStillBeInTheChain(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.submit("a", 1)
 	kept := r.audit(Range{}).Head.Hash
@@ -219,6 +228,7 @@ func TestAKeptHeadMustStillBeInTheChain(t *testing.T) {
 }
 
 func TestAnInterruptedAuditGivesNoVerdict(t *testing.T) {
+	t.Parallel()
 	r := eventful(t)
 	ctx, cancel := context.WithCancel(r.ctx)
 	defer cancel()
@@ -230,6 +240,7 @@ func TestAnInterruptedAuditGivesNoVerdict(t *testing.T) {
 }
 
 func TestTrimmingUnderAnAuditIsNotCalledDamage(t *testing.T) {
+	t.Parallel()
 	r := eventful(t)
 	h := r.history(Range{})
 	r.trim()

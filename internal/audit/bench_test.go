@@ -49,7 +49,7 @@ func BenchmarkRecord(b *testing.B) {
 		}
 		return report.Inputs
 	}
-	b.Run("audit", func(b *testing.B) {
+	audit := func(b *testing.B) {
 		var peak uint64
 		rate(b, func() uint64 {
 			h, sampled := r.history(Range{}), time.Now()
@@ -63,7 +63,10 @@ func BenchmarkRecord(b *testing.B) {
 			return passed(b, must(Run(r.ctx, h, "")))
 		})
 		b.ReportMetric(float64(peak>>20), "peak-heap-MiB") // with the server's
-	})
+	}
+	b.Run("audit-by-direct-get", audit)
+	r.auditor.PreferConsumers(r.ctx)
+	b.Run("audit-by-consumer", audit)
 	b.Run("archive", func(b *testing.B) {
 		archive := r.export(Range{})
 		rate(b, func() uint64 { return passed(b, must(auditArchive(archive, Range{}))) })

@@ -137,13 +137,12 @@ func (c *chooser) addChanges(ctx context.Context, subclusters []Standing, commit
 			return err
 		}
 		for _, event := range slices.Backward(changes) {
-			changed := event.Data.(*events.SubclusterChanged)
-			s := wanted[changed.Subcluster]
-			if s == nil || cmp.Or(cmp.Compare(event.LogSeq, decision.LogSeq), cmp.Compare(event.Index, decision.Index)) > 0 {
+			changed, ok := event.Data.(*events.SubclusterChanged)
+			if !ok || wanted[changed.Subcluster] == nil || cmp.Or(cmp.Compare(event.LogSeq, decision.LogSeq), cmp.Compare(event.Index, decision.Index)) > 0 {
 				continue
 			}
 			// A drained subcluster is explained by the mark that made it drain.
-			if s.Change == nil || changed.Operator != "" && changed.State != events.SubclusterActive {
+			if s := wanted[changed.Subcluster]; s.Change == nil || changed.Operator != "" && changed.State != events.SubclusterActive {
 				s.Change = &StateChange{event.Time, event.LogSeq, changed.Reason, changed.Operator, changed.Message}
 			}
 			if changed.State != events.SubclusterDrained || changed.Operator != "" {
@@ -159,18 +158,11 @@ func (c *chooser) viewPage(ctx context.Context, page int) ([]*events.OutputEvent
 		return changes, nil
 	}
 	commits := c.viewCommits[page*viewPage : min((page+1)*viewPage, len(c.viewCommits))]
-	steps, err := readSteps(ctx, c.journal, journal.ViewTopic, commits)
+	mentions, err := c.journal.Mentions(ctx, journal.ViewTopic, commits)
 	if err != nil {
 		return nil, err
 	}
-	var changes []*events.OutputEvent
-	for _, step := range steps {
-		for _, output := range step.outputs {
-			if _, ok := output.Data.(*events.SubclusterChanged); ok {
-				changes = append(changes, output)
-			}
-		}
-	}
+	changes, err := readOutputs(ctx, c.journal, mentions)
 	c.viewPages[page] = changes
-	return changes, nil
+	return changes, err
 }

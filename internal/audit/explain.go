@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cenkalti/backoff/v4"
+
 	"github.com/heddle-io/heddle/internal/events"
 	"github.com/heddle-io/heddle/internal/journal"
 	"github.com/heddle-io/heddle/internal/router/state"
@@ -32,6 +34,17 @@ type Query struct {
 // Explain tells an application's story. It looks the application up in the index and reads only the
 // messages that concern it, so its cost does not grow with the log.
 func Explain(ctx context.Context, j *journal.Journal, q Query) (*Story, error) {
+	// Trimming may delete a message between its look-up and its reading. The next look-up leaves it out.
+	return backoff.RetryWithData(func() (*Story, error) {
+		story, err := explain(ctx, j, q)
+		if !errors.Is(err, journal.ErrBroken) {
+			err = backoff.Permanent(err)
+		}
+		return story, err
+	}, backoff.WithMaxRetries(&backoff.ZeroBackOff{}, 2))
+}
+
+func explain(ctx context.Context, j *journal.Journal, q Query) (*Story, error) {
 	topic := journal.AppTopic(q.App)
 	found, err := j.Find(ctx, topic, journal.ViewTopic)
 	if err != nil {
@@ -39,7 +52,9 @@ func Explain(ctx context.Context, j *journal.Journal, q Query) (*Story, error) {
 	}
 	commits, limit := found[0], cmp.Or(q.MaxCommits, defaultCommits)
 	omitted := max(len(commits)-limit, 0)
-	commits = slices.Delete(commits, min(limit/2, len(commits)), min(limit/2, len(commits))+omitted)
+	if omitted > 0 {
+		commits = slices.Delete(commits, limit/2, limit/2+omitted)
+	}
 
 	steps, err := readSteps(ctx, j, topic, commits)
 	if err != nil {
@@ -74,31 +89,42 @@ func readSteps(ctx context.Context, j *journal.Journal, topic journal.Topic, com
 	if err != nil {
 		return nil, err
 	}
-	var inputSeqs, outputSeqs []uint64
-	for _, m := range mentions {
-		inputSeqs, outputSeqs = append(inputSeqs, m.Input), append(outputSeqs, m.Outputs...)
-	}
-	inputs, err := j.Inputs(ctx, inputSeqs)
-	if err != nil {
-		return nil, err
-	}
-	outputs, err := j.Outputs(ctx, outputSeqs)
-	if err != nil {
-		return nil, err
-	}
-	ns, steps := j.Namespace(), make([]mentioned, len(mentions))
+	seqs := make([]uint64, len(mentions))
 	for i, m := range mentions {
-		steps[i] = mentioned{Mention: m, input: inputs[i].Input(ns)}
-		for _, output := range outputs[:len(m.Outputs)] {
-			event, err := ns.DecodeOutput(output.Message)
-			if err != nil {
-				return nil, fmt.Errorf("decision %d: %w", output.Seq, err)
-			}
-			steps[i].outputs = append(steps[i].outputs, event)
-		}
-		outputs = outputs[len(m.Outputs):]
+		seqs[i] = m.Input
+	}
+	inputs, err := j.Inputs(ctx, seqs)
+	if err != nil {
+		return nil, err
+	}
+	outputs, err := readOutputs(ctx, j, mentions)
+	if err != nil {
+		return nil, err
+	}
+	steps := make([]mentioned, len(mentions))
+	for i, m := range mentions {
+		steps[i], outputs = mentioned{m, inputs[i].Input(j.Namespace()), outputs[:len(m.Outputs)]}, outputs[len(m.Outputs):]
 	}
 	return steps, nil
+}
+
+// readOutputs returns the outputs of all the mentions, in order.
+func readOutputs(ctx context.Context, j *journal.Journal, mentions []journal.Mention) ([]*events.OutputEvent, error) {
+	var seqs []uint64
+	for _, m := range mentions {
+		seqs = append(seqs, m.Outputs...)
+	}
+	entries, err := j.Outputs(ctx, seqs)
+	if err != nil {
+		return nil, err
+	}
+	outputs := make([]*events.OutputEvent, len(entries))
+	for i, entry := range entries {
+		if outputs[i], err = j.Namespace().DecodeOutput(entry.Message); err != nil {
+			return nil, fmt.Errorf("decision %d: %w", entry.Seq, err)
+		}
+	}
+	return outputs, nil
 }
 
 func chooseTenant(steps []mentioned, q Query) (string, error) {

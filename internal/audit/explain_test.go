@@ -23,6 +23,7 @@ func typesOf(story *Story) (types []string) {
 }
 
 func TestExplainTellsTheStoryLongAfterItsEnd(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.join(1, "east", "west")
 	r.configure(`queues: {"*": {weights: {east: 3, west: 1}}}`)
@@ -65,6 +66,7 @@ func TestExplainTellsTheStoryLongAfterItsEnd(t *testing.T) {
 }
 
 func TestTheExplainedDrawIsTheOneThatChose(t *testing.T) {
+	t.Parallel()
 	for _, route := range []string{"locality", "weighted-random", "uniform-random"} {
 		r := newRig(t)
 		r.join(8, "c", "a", "d", "b")
@@ -91,6 +93,7 @@ func TestTheExplainedDrawIsTheOneThatChose(t *testing.T) {
 }
 
 func TestExplainFindsTheTenant(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	submit := func(tenant string) { r.log(message(tenant, &events.AppSubmitted{App: "job", Resource: unit})) }
 	submit("a")
@@ -113,6 +116,7 @@ func TestExplainFindsTheTenant(t *testing.T) {
 }
 
 func TestExplainAfterTrimmingStillKnowsTheWeights(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.join(1, "east", "west")
 	r.configure(`queues: {"*": {weights: {east: 1}}}`)
@@ -126,6 +130,7 @@ func TestExplainAfterTrimmingStillKnowsTheWeights(t *testing.T) {
 }
 
 func TestALongStoryKeepsItsBeginningAndEnd(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.join(100, "east")
 	r.submit("a", 1)

@@ -137,7 +137,7 @@ func (r *frameReader) checkEnd() error {
 	if err == nil {
 		return errors.New("there is more after its end")
 	}
-	if err == io.EOF { //nolint:errorlint // Only a clean end will do.
+	if err == io.EOF {
 		return nil
 	}
 	return err

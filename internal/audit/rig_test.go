@@ -29,6 +29,7 @@ const ns = events.DefaultNamespace
 type rig struct {
 	t       testing.TB
 	ctx     context.Context
+	server  *natstest.Server
 	nc      *nats.Conn
 	js      jetstream.JetStream
 	journal *journal.Journal
@@ -54,7 +55,8 @@ func check(err error) {
 }
 
 func newRig(t testing.TB) *rig {
-	r := &rig{t: t, ctx: t.Context(), nc: natstest.Start(t).Conn(), rules: router.RulesVersion, stop: func() {}}
+	r := &rig{t: t, ctx: t.Context(), server: natstest.Start(t), rules: router.RulesVersion, stop: func() {}}
+	r.nc = r.server.Conn()
 	r.js = must(jetstream.New(r.nc))
 	r.journal = must(journal.Create(r.ctx, r.nc, ns, journal.Options{Logger: slog.New(slog.DiscardHandler)}))
 	r.auditor = must(journal.Open(r.nc, ns))

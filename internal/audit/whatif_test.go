@@ -19,6 +19,7 @@ func wantSame(t *testing.T, c *Comparison) {
 }
 
 func TestWhatIfWithTheConfigInForceShowsNoDifference(t *testing.T) {
+	t.Parallel()
 	const first, second = `queues: {"*": {weights: {east: 3, west: 1}, hold: 8s}}`, `queues: {"*": {route: load}}`
 	r := newRig(t)
 	r.join(4, "east", "west")
@@ -41,6 +42,7 @@ func TestWhatIfWithTheConfigInForceShowsNoDifference(t *testing.T) {
 }
 
 func TestWhatIfShowsMovesSharesAndLocality(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.join(100, "east", "west")
 	r.configure(`queues: {"*": {weights: {east: 1}}}`)
@@ -60,6 +62,7 @@ func TestWhatIfShowsMovesSharesAndLocality(t *testing.T) {
 }
 
 func TestWhatIfEndsAMovedApplicationWhenItReallyEnded(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.join(10, "east")
 	r.join(1, "west")
@@ -75,6 +78,7 @@ func TestWhatIfEndsAMovedApplicationWhenItReallyEnded(t *testing.T) {
 }
 
 func TestWhatIfSeesAChangeOfSplitAlone(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	r.join(100, "east", "west")
 	r.configure(`queues: {"*": {weights: {east: 1}, split: home}}`)

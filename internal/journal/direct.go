@@ -40,8 +40,14 @@ func (r *Reader) awaitDirect(ctx context.Context) error {
 	}
 }
 
-func (r *Reader) fetchDirect(ctx context.Context) error {
-	request, err := json.Marshal(struct {
+// directRequest is a batch that has been asked for.
+type directRequest struct {
+	sub     *nats.Subscription
+	replies chan *nats.Msg
+}
+
+func (r *Reader) requestDirect() error {
+	body, err := json.Marshal(struct {
 		lookup
 		Batch    int `json:"batch"`
 		MaxBytes int `json:"max_bytes"`
@@ -49,15 +55,30 @@ func (r *Reader) fetchDirect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	inbox, replies := r.j.nc.NewInbox(), make(chan *nats.Msg, directMessages+1)
-	sub, err := r.j.nc.ChanSubscribe(inbox, replies)
-	if err != nil {
+	request := &directRequest{replies: make(chan *nats.Msg, directMessages+1)}
+	if request.sub, err = r.j.nc.ChanSubscribe(r.j.nc.NewInbox(), request.replies); err != nil {
 		return err
 	}
-	defer func() { _ = sub.Unsubscribe() }()
-	if err := r.j.nc.PublishRequest(jetstream.DefaultAPIPrefix+"DIRECT.GET."+r.stream, inbox, request); err != nil {
-		return err
+	r.request = request
+	return r.j.nc.PublishRequest(jetstream.DefaultAPIPrefix+"DIRECT.GET."+r.stream, request.sub.Subject, body)
+}
+
+// fetchDirect buffers one batch, and asks for the next so that the server works while the caller does.
+func (r *Reader) fetchDirect(ctx context.Context) (err error) {
+	if r.request == nil {
+		err = r.requestDirect()
 	}
+	if err == nil {
+		err = r.receiveDirect(ctx)
+	}
+	r.Close()
+	if err == nil && len(r.buffer) > 0 && r.pending > 0 {
+		err = r.requestDirect()
+	}
+	return err
+}
+
+func (r *Reader) receiveDirect(ctx context.Context) error {
 	timeout := time.NewTimer(2 * requestTimeout)
 	defer timeout.Stop()
 	for {
@@ -66,7 +87,7 @@ func (r *Reader) fetchDirect(ctx context.Context) error {
 			return ctx.Err()
 		case <-timeout.C:
 			return nats.ErrTimeout
-		case msg := <-replies:
+		case msg := <-r.request.replies:
 			entry, pending, ok := directEntry(msg)
 			if !ok || entry.Seq != r.next && r.filter == "" {
 				return nil

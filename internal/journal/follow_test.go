@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/heddle-io/heddle/internal/events"
@@ -168,5 +170,33 @@ func TestANewerRecordIsRefused(t *testing.T) {
 	must(r.js.Publish(r.ctx, record.Subject, record.Data, jetstream.WithExpectLastSequence(1)))
 	if _, err := r.Head(r.ctx); !errors.Is(err, journal.ErrNewerFormat) || !strings.Contains(err.Error(), "upgrade") {
 		t.Fatal(err)
+	}
+}
+
+func TestConsumersAreUsedOnlyWhereAnybodyMayMakeThem(t *testing.T) {
+	t.Parallel()
+	readOnly := &server.Permissions{Publish: &server.SubjectPermission{
+		Allow: []string{"$JS.API.STREAM.INFO.*", "$JS.API.STREAM.MSG.GET.*", "$JS.API.DIRECT.GET.*"},
+	}}
+	users := []*server.User{{Username: "worker", Password: "w"}, {Username: "auditor", Password: "a", Permissions: readOnly}}
+	for name, test := range map[string]struct {
+		setUp     func(*server.Options)
+		login     nats.Option
+		consumers int
+	}{
+		"open":      {func(*server.Options) {}, nats.Name("auditor"), 1},
+		"login":     {func(o *server.Options) { o.Users = users }, nats.UserInfo("auditor", "a"), 0},
+		"anonymous": {func(o *server.Options) { o.Users, o.NoAuthUser = users, "auditor" }, nats.Name("auditor"), 0},
+	} {
+		s := natstest.Start(t, test.setUp)
+		r := newRig(t, s.Conn(nats.UserInfo("worker", "w")))
+		j := must(journal.Open(s.Conn(test.login, nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})), ns))
+		j.PreferConsumers(r.ctx)
+		reader := j.ReadDecisions("", 0)
+		must(reader.Next(r.ctx, 1))
+		if got := r.stream(ns.DecisionStream()).CachedInfo().State.Consumers; got != test.consumers {
+			t.Errorf("%s: %d consumers", name, got)
+		}
+		reader.Close()
 	}
 }

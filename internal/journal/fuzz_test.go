@@ -7,10 +7,15 @@ import (
 	"testing"
 
 	"github.com/heddle-io/heddle/internal/journal"
+	"github.com/heddle-io/heddle/internal/natsd/natstest"
 )
 
+// storedRecord stops its server, whose goroutines the fuzzer would take for new coverage.
 func storedRecord(f *testing.F) journal.Entry {
-	r := start(f)
+	s := natstest.Start(f)
+	defer s.Close()
+	r := newRig(f, s.Conn())
+	defer r.nc.Close()
 	r.submit("a", "noted")
 	b := r.batch()
 	b.AddRooms([]byte("rooms"))

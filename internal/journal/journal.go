@@ -36,7 +36,7 @@ type Journal struct {
 	names names
 	log   *slog.Logger
 
-	worker        bool          // made by Create, so it may make consumers
+	consumers     bool          // readers may make consumers
 	patience      time.Duration // 0 retries until the context ends
 	segmentInputs int           // tests make it small
 	batchLimit    atomic.Int64  // messages in one atomic batch, as of the last claim
@@ -81,6 +81,17 @@ func Open(nc *nats.Conn, ns events.Namespace) (*Journal, error) {
 	j := &Journal{nc: nc, js: js, ns: ns, names: namesOf(ns), log: slog.New(slog.DiscardHandler), patience: readerPatience, segmentInputs: segmentInputs}
 	j.batchLimit.Store(DefaultBatchLimit)
 	return j, nil
+}
+
+// PreferConsumers has the journal's readers use consumers if the server lets anybody make one, because
+// they cost it far less than direct gets. A server that asks for a login is not tried: it would log the
+// refusal as a violation. Call it before the journal is shared.
+func (j *Journal) PreferConsumers(ctx context.Context) {
+	if !j.nc.AuthRequired() {
+		probe := j.ReadLog(0)
+		defer probe.Close()
+		j.consumers = probe.connect(ctx) == nil
+	}
 }
 
 // Namespace returns the federation's namespace.

@@ -14,7 +14,7 @@ import (
 	"github.com/heddle-io/heddle/internal/events"
 )
 
-// A worker's reader drives a pull consumer itself. The ordered consumer of nats.go starts after a gap
+// A reader drives its pull consumer itself. The ordered consumer of nats.go starts after a gap
 // without a word, and takes a stored message with a Status header and no body for a control message,
 // which would let any sender stop it.
 
@@ -39,13 +39,10 @@ type consumer struct {
 	owedMessages, owedSize int
 }
 
-// Close deletes the reader's consumer. It does not wait: the server also removes an idle one.
-func (r *Reader) Close() {
-	if c := r.consumer; c != nil {
-		r.consumer = nil
-		_ = c.sub.Unsubscribe()
-		_ = r.j.nc.PublishRequest(jetstream.DefaultAPIPrefix+"CONSUMER.DELETE."+r.stream+"."+c.name, c.inbox+".closed", nil)
-	}
+// delete does not wait: the server also removes an idle consumer.
+func (c *consumer) delete(nc *nats.Conn, stream string) {
+	_ = c.sub.Unsubscribe()
+	_ = nc.PublishRequest(jetstream.DefaultAPIPrefix+"CONSUMER.DELETE."+stream+"."+c.name, c.inbox+".closed", nil)
 }
 
 // awaitPull handles one message from the consumer, of whatever kind.

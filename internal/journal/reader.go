@@ -9,7 +9,7 @@ import (
 
 // Reader reads a stream in order, and never skips a sequence silently. One goroutine uses it.
 //
-// A worker's reader has messages pushed to it by a consumer. Any other fetches them with direct gets,
+// A worker's reader pulls from a consumer. Others use direct gets unless the server is open to all,
 // because the right to make a consumer is also the right to write anywhere.
 type Reader struct {
 	j      *Journal
@@ -25,6 +25,7 @@ type Reader struct {
 	buffer   []Entry
 	buffered int // bytes of data
 	consumer *consumer
+	request  *directRequest
 }
 
 // ReadLog returns a reader of the inputs after a sequence.
@@ -37,7 +38,7 @@ func (j *Journal) ReadDecisions(filter string, after uint64) *Reader {
 }
 
 func (j *Journal) read(stream, filter string, after uint64) *Reader {
-	return &Reader{j: j, stream: stream, direct: !j.worker, filter: filter, next: after + 1}
+	return &Reader{j: j, stream: stream, direct: !j.consumers, filter: filter, next: after + 1}
 }
 
 // Lag is how many messages were waiting behind those that Next has returned, as last heard.
@@ -67,6 +68,17 @@ func (r *Reader) Next(ctx context.Context, limit int) ([]Entry, error) {
 	}
 	r.pull()
 	return entries, nil
+}
+
+// Close ends what the reader has open on the server. A later Next opens it again.
+func (r *Reader) Close() {
+	if r.consumer != nil {
+		r.consumer.delete(r.j.nc, r.stream)
+	}
+	if r.request != nil {
+		_ = r.request.sub.Unsubscribe()
+	}
+	r.consumer, r.request = nil, nil
 }
 
 func (r *Reader) wait(ctx context.Context) error {
@@ -119,6 +131,7 @@ func (j *Journal) scan(ctx context.Context, stream, filter string, after uint64,
 		return err
 	}
 	r := j.read(stream, filter, after)
+	defer r.Close()
 	r.direct, r.known = true, last.Seq
 	for after < last.Seq {
 		entries, err := r.Next(ctx, pullMessages)

@@ -140,10 +140,13 @@ func (j *Journal) Recover(ctx context.Context, restore func(io.Reader) error) (C
 		j.log.Warn("passing over a damaged snapshot", "snapshot", info.Name, "error", err)
 		damage = append(damage, err)
 	}
-	if err := j.checkBeginning(ctx); err != nil {
-		return Commit{}, errors.Join(append([]error{fmt.Errorf("there is no sound snapshot to start from: %w", err)}, damage...)...)
+	if err = j.checkBeginning(ctx); !errors.Is(err, ErrBroken) {
+		return Commit{}, err
 	}
-	return Commit{}, nil
+	if now, err := j.Snapshots(ctx); err == nil && !slices.Equal(now, list) { // the leader has trimmed meanwhile
+		return j.Recover(ctx, restore)
+	}
+	return Commit{}, errors.Join(append([]error{fmt.Errorf("there is no sound snapshot to start from: %w", err)}, damage...)...)
 }
 
 // checkBeginning returns an ErrBroken unless both streams still hold their first message.

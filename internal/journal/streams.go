@@ -33,7 +33,7 @@ func Create(ctx context.Context, nc *nats.Conn, ns events.Namespace, opts Option
 	if err != nil {
 		return nil, err
 	}
-	j.worker, j.patience, j.log = true, 0, cmp.Or(opts.Logger, slog.Default())
+	j.consumers, j.patience, j.log = true, 0, cmp.Or(opts.Logger, slog.Default())
 	if err := j.retry(ctx, "check the server", j.checkServer); err != nil {
 		return nil, err
 	}

@@ -33,7 +33,7 @@ Example:
 
 func (c *explainCommand) Run(s *session.Session) error {
 	var story *audit.Story
-	err := withJournal(s, func(ctx context.Context, j *journal.Journal) (err error) {
+	err := withJournal(s, false, func(ctx context.Context, j *journal.Journal) (err error) {
 		whole := audit.Query{Tenant: c.Tenant, App: c.App}
 		if c.All {
 			whole.MaxCommits = math.MaxInt
@@ -106,6 +106,8 @@ func printChoice(s *session.Session, event *audit.Event) error {
 		verdict := session.Yellow.Of(standing.Excluded)
 		if standing.Chosen {
 			verdict = session.Green.Of("chosen")
+		} else if standing.Excluded == "" && choice.Draw != nil && choice.Draw.Tickets > 0 {
+			verdict = session.Plain.Of("candidate")
 		}
 		table.Row(indent+standing.Subcluster, describe.State(standing.State), verdict, standing.Weight, describeRoom(standing.Free), describeRoom(standing.Capacity))
 	}

@@ -56,7 +56,8 @@ func parseTime(text string, now time.Time, intoDay time.Duration) (time.Time, er
 }
 
 // withJournal calls use with the federation's journal, and a context that ends at a permission denial.
-func withJournal(s *session.Session, use func(context.Context, *journal.Journal) error) error {
+// Bulk says that it will read whole streams.
+func withJournal(s *session.Session, bulk bool, use func(context.Context, *journal.Journal) error) error {
 	c, err := s.Connect()
 	if err != nil {
 		return err
@@ -64,6 +65,9 @@ func withJournal(s *session.Session, use func(context.Context, *journal.Journal)
 	j, err := journal.Open(c.Conn, c.Namespace)
 	if err != nil {
 		return err
+	}
+	if bulk {
+		j.PreferConsumers(s.Context())
 	}
 	ctx, cancel := c.Guard(s.Context())
 	defer cancel()
@@ -87,7 +91,7 @@ func withHistory(s *session.Session, flags rangeFlags, archive, doing string, us
 	if archive != "" {
 		return readArchive(s, archive, span, read)
 	}
-	return withJournal(s, func(ctx context.Context, j *journal.Journal) error {
+	return withJournal(s, true, func(ctx context.Context, j *journal.Journal) error {
 		return backoff.Retry(func() error {
 			h, err := audit.FromJournal(ctx, j, span)
 			if err == nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/heddle-io/heddle/internal/audit"
+	"github.com/heddle-io/heddle/internal/cli/describe"
 	"github.com/heddle-io/heddle/internal/cli/session"
 	"github.com/heddle-io/heddle/internal/config"
 )
@@ -113,7 +114,7 @@ func shareTable(s *session.Session, r *audit.Comparison) *session.Table {
 		if share == nil {
 			return ""
 		}
-		return fmt.Sprintf("%d (%.1f%%), %d containers", share.Applications, 100*share.Share, share.Containers)
+		return fmt.Sprintf("%d (%.1f%%), %s", share.Applications, 100*share.Share, describe.Count(share.Containers, "container"))
 	}
 	table := s.Table("SUBCLUSTER", "RECORDED", "PROPOSED")
 	for _, name := range slices.Sorted(maps.Keys(all)) {
