@@ -202,7 +202,7 @@ machines:
 // badDocuments holds the end of the error for each. Those with a tilde are beyond what a schema can see.
 var badDocuments = map[string]string{
 	"history: 1d\nqueue: {}":                                     "heddle.yaml:2: queue: unknown key; the keys here are resources,",
-	"queues:\n  a:\n    fit: true\n    wieghts: 1":               "heddle.yaml:4: queues.a.wieghts: unknown key",
+	"queues:\n  a:\n    fit: true\n    weight: 1":                "heddle.yaml:4: queues.a.weight: unknown key",
 	"{\n\"queues\": {\"a\":\n{\"route\": 1}}}":                   "heddle.yaml:3: queues.a.route: expected one of locality,",
 	"queues: {a: {split: all}}":                                  `queues.a.split: expected one of multicast, broadcast, home, reject, found "all"`,
 	"queues: {a: {weights: {}}}":                                 "queues.a.weights: the table is empty",
@@ -237,7 +237,7 @@ var badDocuments = map[string]string{
 	"history: 1d\nhistory: 2d":                                   "~heddle.yaml:2: history: the key is given twice, first on line 1",
 	`{"history": "1d", "history": "2d"}`:                         "~history: the key is given twice",
 	"queues:\n  *: {}":                                           `~heddle.yaml:2: not valid YAML: write the key * in quotes`,
-	"queues:\n\ta: {}":                                           "~heddle.yaml:2: not valid YAML",
+	"queues:\n\ta: {}":                                           "~heddle.yaml:2: not valid YAML: indent with spaces",
 	"history: 1d\n---\nhistory: 2d":                              "~heddle.yaml:2: a second document",
 	"queues: &a {b: *a}":                                         "~nested too deeply",
 	`{"queues": {"a": {"weights": {"b": 1e999999999}}}}`:         "~is too long",

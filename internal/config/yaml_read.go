@@ -54,14 +54,24 @@ func yamlToJSON(text []byte) (jsontext.Value, error) {
 	return t.json, err
 }
 
-var (
-	yamlErrorText = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
-	unquotedStar  = regexp.MustCompile(`(?m)^[^#\n]*[ \t{,]\*[ \t]*:`)
-)
+var yamlErrorText = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
+
+// slips are common mistakes for which the library's words do not name the cause.
+var slips = []struct {
+	line *regexp.Regexp
+	fix  string
+}{
+	{regexp.MustCompile(`(?m)^[^#\n]*[ \t{,]\*[ \t]*:`), `write the key * in quotes, as "*"`},
+	{regexp.MustCompile(`(?m)^ *\t[ \t]*[^#\s]`), "indent with spaces, not tabs"},
+	{regexp.MustCompile(`(?m)^[^#\n]*\x{a0}`), "replace the no-break space with a plain one"},
+}
 
 func yamlError(text []byte, err error) error {
-	if at := unquotedStar.FindIndex(text); at != nil {
-		return faultAt(1+bytes.Count(text[:at[0]], []byte("\n")), `not valid YAML: write the key * in quotes, as "*"`)
+	isJSON := bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) // where tabs are no slip
+	for _, slip := range slips {
+		if at := slip.line.FindIndex(text); at != nil && !isJSON {
+			return faultAt(1+bytes.Count(text[:at[0]], []byte("\n")), "not valid YAML: %s", slip.fix)
+		}
 	}
 	line, cause := 1, err.Error()
 	if match := yamlErrorText.FindStringSubmatch(cause); match != nil {

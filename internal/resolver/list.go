@@ -1,6 +1,7 @@
 package resolver
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -37,6 +38,10 @@ func ReadListLeniently(path string) (machines []Machine, skipped []*textfile.Lin
 
 // ParseList is ReadListLeniently for text that is already read. Errors name it as file.
 func ParseList(file string, text []byte) (machines []Machine, skipped []*textfile.LineError, err error) {
+	if len(bytes.TrimSpace(text)) == 0 {
+		// This is what a failed export leaves, and taking it would drop every machine.
+		return nil, nil, fmt.Errorf("%s is empty; to list no machines, put a # comment in it", file)
+	}
 	layout := columns{node: 0, subcluster: 1, rack: 2, count: 3}
 	for row := range textfile.Rows(text) {
 		// Only a repeat of the header is looked for among the machines, as when two exports were joined.

@@ -104,7 +104,7 @@ func TestListsAsPeopleSaveThem(t *testing.T) {
 		"comments":          "# it's \"old, caf\xe9\n  # node,subcluster,rack\n" + clean,
 		"header":            "Node,Sub-cluster,Rack\n" + clean,
 		"title and header":  "Machines, as of May\n,,\nnode,subcluster,rack\n" + clean,
-		"separator hint":    "sep=;\nnode;subcluster;rack\nn1;east;/r1\nn2;west;/r2",
+		"separator hint":    "sep=;\nn1;east;/r1\nn2;west;/r2",
 		"other columns":     "rack,owner,Host name,cluster\n/r1,\"Ops, EU\",n1,east\n/r2,,n2,west\n",
 		"two exports":       "node,subcluster,rack\nn1,east,/r1\n\ufeffnode,subcluster,rack\nn2,west,/r2\n",
 	} {
@@ -133,6 +133,15 @@ func TestABadListNamesTheLineAndCause(t *testing.T) {
 		if got := fmt.Sprint(err); !strings.Contains(got, "machines.csv:3: ") || !strings.Contains(got, want) {
 			t.Errorf("%.20q: got %s, want line 3 and %q", line, got, want)
 		}
+	}
+}
+
+func TestAnEmptyFileIsNotAnEmptyList(t *testing.T) {
+	if _, err := readList(t, "\n"); err == nil {
+		t.Error("accepted an empty file")
+	}
+	if machines, err := readList(t, "# none yet\n"); err != nil || len(machines) > 0 {
+		t.Errorf("got %v, %v for a comment", machines, err)
 	}
 }
 

@@ -30,6 +30,11 @@ func (r Row) Cell(i int) string {
 	return r.Cells[i]
 }
 
+func (r Row) hasData() bool {
+	isSeparatorHint := r.Line == 1 && r.Cell(0) == "sep=" // for Excel
+	return len(r.Cells) > 0 && strings.IndexByte(r.Cells[0], commentMark) != 0 && !isSeparatorHint
+}
+
 // Rows visits the rows of a table whose cells are separated by commas, semicolons, tabs or bars, and may
 // be quoted. It passes over empty rows and those that start with '#'.
 func Rows(text []byte) iter.Seq[Row] {
@@ -58,7 +63,7 @@ func Rows(text []byte) iter.Seq[Row] {
 				row = Row{Line: broken.StartLine, Err: broken.Err, Fatal: broken.Line > broken.StartLine}
 			} else {
 				row.Line, _ = reader.FieldPos(0)
-				if row.Cells = trim(cells); len(row.Cells) == 0 || strings.IndexByte(row.Cells[0], commentMark) == 0 {
+				if row.Cells = trim(cells); !row.hasData() {
 					continue
 				}
 			}

@@ -18,20 +18,25 @@ func NewReader(r io.Reader) io.Reader {
 	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }
 
-// ReadFile returns the text of a file as NewReader does, and refuses more than limit bytes of it. Its
-// errors name the file.
+// ReadFile returns the text of a file as NewReader does, and refuses one of more than limit bytes
+// without reading it. Its errors name the file.
 func ReadFile(path string, limit int64) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
+	tooLarge := fmt.Errorf("%s: the file is larger than the limit of %d bytes", path, limit)
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > limit {
+		return nil, tooLarge
+	}
+	// A pipe has no size, so the reading is limited too.
 	text, err := io.ReadAll(io.LimitReader(NewReader(file), limit+1))
 	if err != nil {
 		return nil, err
 	}
 	if int64(len(text)) > limit {
-		return nil, fmt.Errorf("%s: the file is larger than the limit of %d bytes", path, limit)
+		return nil, tooLarge
 	}
 	return text, nil
 }

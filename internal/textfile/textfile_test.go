@@ -16,10 +16,10 @@ func TestReadFileFollowsTheByteOrderMarkAndHasALimit(t *testing.T) {
 		if err := os.WriteFile(path, []byte(saved), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if text, err := textfile.ReadFile(path, 3); err != nil || string(text) != "é\n" {
+		if text, err := textfile.ReadFile(path, int64(len(saved))); err != nil || string(text) != "é\n" {
 			t.Errorf("%q: got %q, %v", saved, text, err)
 		}
-		if _, err := textfile.ReadFile(path, 2); err == nil || !strings.Contains(err.Error(), path) {
+		if _, err := textfile.ReadFile(path, int64(len(saved))-1); err == nil || !strings.Contains(err.Error(), path) {
 			t.Errorf("%q: got %v past the limit", saved, err)
 		}
 	}
