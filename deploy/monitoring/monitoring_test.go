@@ -58,7 +58,9 @@ func alerts(t *testing.T) (all []alert) {
 func dashboardQueries(t *testing.T) (queries []string) {
 	var dashboard struct {
 		Panels     []struct{ Targets []struct{ Expr string } }
-		Templating struct{ List []struct{ Type, Query string } }
+		Templating struct {
+			List []struct{ Type, Query string }
+		}
 	}
 	if err := json.Unmarshal(read(t, "dashboard.json"), &dashboard, json.MatchCaseInsensitiveNames(true)); err != nil || len(dashboard.Panels) == 0 {
 		t.Fatalf("no panels: %v", err)

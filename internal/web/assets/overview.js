@@ -57,12 +57,14 @@ function quota(q, type) {
     `${amount(q.quota_used, type)} of ${amount(q.quota, type)} ${type}`, `The quota covers all queues of ${q.entry}`);
 }
 
+const brief = (text) => text && el('small', { class: 'brief', title: text }, text);
+
 export function showDecisions({ recent }) {
   show(byId('decisions'), recent.length === 0 ? empty('No decisions yet. "heddle submit" sends an application.') : table([
     ['Time', (d) => el('span', { class: 'dim', title: `${moment(d.time)}, input ${d.seq}` }, clock(d.time))],
     ['Decision', (d) => badge(d.type, d.type.replace('app.', '').replace('.', ' '))],
     ['About', (d) => (d.app ? appLink(d) : d.subcluster)],
-    ['Where and why', (d) => [d.app && d.subcluster && `${d.subcluster} `, el('span', { class: 'dim' }, d.reason), note(d.detail)], 'prose'],
+    ['Where and why', (d) => [d.app && d.subcluster && `${d.subcluster} `, el('span', { class: 'dim' }, d.reason), brief(d.detail)], 'prose'],
   ], recent, (d) => ({ 'data-key': [d.seq, d.type, d.tenant, d.app, d.subcluster].join(' ') })));
 }
 

@@ -18,7 +18,7 @@ const whyPlaced = {
 
 export const story = (s) => [
   el('p', null, s.state ? badge(s.state) : badge('rejected', 'never accepted'), s.subcluster && [' on ', el('strong', null, s.subcluster)],
-    s.reason && el('span', { class: 'dim' }, ` ${s.reason}`)),
+    s.reason && el('span', { class: 'dim' }, ` (${s.reason})`)),
   s.partial && note('Its submission is older than the history that is kept.'),
   s.omitted_commits && note(`${count(s.omitted_commits)} commits in the middle are left out; "heddle explain --all" shows them.`),
   el('ol', { class: 'story' }, s.events.map(step)),
