@@ -161,7 +161,7 @@ func TestAnEndlessLineIsOneBoundedEntry(t *testing.T) {
 		parts = append(parts, strings.NewReader(chunk))
 	}
 	all := readAll(t, io.MultiReader(append(parts, strings.NewReader("\"}\n"+cancel("a")))...))
-	if len(all) != 2 || len(all[0].Data) > 65<<20 || string(all[1].Data) != cancel("a") || all[1].Line != 2 {
+	if len(all) != 2 || len(all[0].Data) > 2<<20 || string(all[1].Data) != cancel("a") || all[1].Line != 2 {
 		t.Fatalf("got %d entries, the first of %d bytes", len(all), len(all[0].Data))
 	}
 	refused(t, all[0].Message, refusal{events.ReasonOversized, "", "limit"})

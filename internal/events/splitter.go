@@ -2,6 +2,7 @@ package events
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"slices"
@@ -11,8 +12,12 @@ import (
 	"github.com/heddle-io/heddle/internal/textfile"
 )
 
-// maxEntryBytes bounds what is kept of one entry of a file. No NATS server takes a larger message.
-const maxEntryBytes = 64 << 20
+const (
+	// maxEntryBytes bounds one entry of a file. No NATS server takes a larger message.
+	maxEntryBytes = 64 << 20
+	// overlongHead is what is kept of a longer one: enough to be refused for its size.
+	overlongHead = 2 << 20
+)
 
 // splitter cuts a file into JSON values. Unlike a jsontext.Decoder alone, it goes on after a broken one.
 type splitter struct {
@@ -107,10 +112,14 @@ func (s *splitter) passBroken() []byte {
 			break
 		}
 	}
-	overlong := end >= maxEntryBytes
 	entry := bytes.TrimRight(s.pass(end), " \t\r\n")
-	for overlong && s.inLine && s.has(0) {
-		s.pass(s.lineEnd(0))
+	if end < maxEntryBytes {
+		return entry
+	}
+	// Let go of the large buffers, and pass the rest of the line a read at a time.
+	entry, s.window, s.decoder = bytes.Clone(entry[:min(len(entry), overlongHead)]), bytes.Clone(s.window), jsontext.Decoder{}
+	for s.inLine && s.has(0) {
+		s.pass(cmp.Or(bytes.IndexByte(s.window, '\n')+1, len(s.window)))
 	}
 	return entry
 }
@@ -170,7 +179,7 @@ func (s *splitter) pass(n int) []byte {
 func (s *splitter) has(i int) bool {
 	for i >= len(s.window) && i < maxEntryBytes && s.err == nil {
 		if len(s.window) == cap(s.window) {
-			s.window = slices.Grow(s.window, max(len(s.window), 64<<10))
+			s.window = slices.Grow(s.window, max(min(len(s.window), maxEntryBytes-len(s.window)), 64<<10))
 		}
 		var n int
 		n, s.err = s.source.Read(s.window[len(s.window):cap(s.window)])
