@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/heddle-io/heddle/internal/config"
 	"github.com/heddle-io/heddle/internal/events"
@@ -38,7 +39,7 @@ func (r *Router) admit() (prepared state.Prepared, accepted bool) {
 	case *events.AppFinished:
 		return prepared, r.admitReport(&data.Report) && r.admitFinish(data)
 	case *events.SubclusterMarked:
-		return prepared, r.admitSubcluster(data.Subcluster)
+		return prepared, r.admitMark(data)
 	case *events.ViewChanged:
 		return prepared, r.admitSubcluster(data.Subcluster)
 	case *events.ConfigPart:
@@ -84,12 +85,12 @@ func (r *Router) admitSubmission(data *events.AppSubmitted) *state.App {
 		r.repeatOrConflict(closed.Content, "app", conflict)
 		return nil
 	}
-	if !r.admitMore(data.Tenant, 1) {
-		return nil
-	}
 	app, err := s.Draft(r.in, data)
 	if err != nil {
 		r.refuse(events.ReasonInvalidField, "resource", err.Error())
+		return nil
+	}
+	if !r.admitMore(data.Tenant, 1+app.Bulk()) {
 		return nil
 	}
 	return app
@@ -125,12 +126,18 @@ func (r *Router) admitAsks(data *events.ContainersAsked) bool {
 		return r.refuse(events.ReasonInvalidField, "release", fmt.Sprintf("the live attempt has no container %q", data.Release[0]))
 	}
 	added := 0
+	var names []string
 	for i := range data.Asks {
-		if app.Demand(data.Asks[i].ID) == nil {
+		ask := &data.Asks[i]
+		if app.Demand(ask.ID) == nil {
 			added++
 		}
+		if ask.Name != events.Any && ask.Count > 0 {
+			names = append(names, ask.Name)
+		}
 	}
-	// Asks that add no id are taken past the tenant's share, since they may be what lowers it.
+	added += state.Bulk(nil, names)
+	// Asks that add nothing are taken past the tenant's share, since they may be what lowers it.
 	return added == 0 && r.state.Tasks() < r.state.Limits.Agenda || r.admitMore(data.Tenant, added)
 }
 
@@ -142,6 +149,13 @@ func (r *Router) admitCancel(data *events.AppCancelled) bool {
 		return r.passOver()
 	}
 	return r.refuseUnknown(data.Tenant, data.App)
+}
+
+func (r *Router) admitMark(data *events.SubclusterMarked) bool {
+	if !data.Until.IsZero() && !data.Until.After(r.in.Time) {
+		return r.refuse(events.ReasonInvalidField, "until", "until has already passed; the event was logged at "+r.in.Time.UTC().Format(time.RFC3339))
+	}
+	return r.admitSubcluster(data.Subcluster)
 }
 
 func (r *Router) admitSubcluster(name string) bool {

@@ -94,9 +94,8 @@ func (r *Router) NextTimer() (after time.Duration, ok bool) {
 			at(moment)
 		}
 		if at(overdueAt(q.Oldest)); overdueAt(q.Oldest) <= s.Now {
-			r.classes = q.Classes(r.classes[:0])
-			for _, class := range r.classes {
-				at(overdueAt(class.First()))
+			for _, w := range r.contenders(q) {
+				at(overdueAt(w))
 			}
 		}
 	}

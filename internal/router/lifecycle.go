@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/heddle-io/heddle/internal/events"
+	"github.com/heddle-io/heddle/internal/router/policy"
 	"github.com/heddle-io/heddle/internal/router/state"
 )
 
@@ -109,17 +110,33 @@ func (r *Router) failOver() {
 		if !stranding(sub) || s.Now-sub.SilentAt < grace {
 			continue
 		}
-		for from := uint64(0); left > 0 && !r.full(); left-- {
-			app := r.nextToMove(sub, from)
-			if app == nil {
-				break
+		for _, app := range residentsToTry(sub, s.Seq) {
+			if left == 0 || r.full() {
+				return
 			}
-			from = app.Seq + 1
-			if r.stop(app, sub, events.ReasonFailover); app.Home == nil {
-				r.route(app)
+			if r.mustMove(app, sub) {
+				left--
+				if r.stop(app, sub, events.ReasonFailover); app.Home == nil {
+					r.route(app)
+				}
 			}
 		}
 	}
+}
+
+// residentsToTry returns a subcluster's applications, oldest first, or if they are many, a stretch of them
+// that differs from tick to tick.
+func residentsToTry(sub *state.Subcluster, seq uint64) (apps []*state.App) {
+	const most = 20 * failoversPerTick
+	var from uint64
+	if n := sub.Residents.Len(); n > most {
+		from, _, _ = sub.Residents.GetAt(int(policy.Below(policy.Mix(seq, 0), uint64(n+most-1)/most)) * most)
+	}
+	sub.Residents.Ascend(from, func(_ uint64, app *state.App) bool {
+		apps = append(apps, app)
+		return len(apps) < most
+	})
+	return apps
 }
 
 // stranding reports whether a subcluster is silent and has work that could fail over.
@@ -145,32 +162,25 @@ func (r *Router) shortestGrace() (grace time.Duration, ok bool) {
 	if 2*silent > unmarked {
 		return 0, false
 	}
-	for _, policy := range s.Config.Policies {
-		if policy.Failover >= 0 && (!ok || policy.Failover < grace) {
-			grace, ok = policy.Failover, true
+	for _, entry := range s.Config.Policies {
+		if entry.Failover >= 0 && (!ok || entry.Failover < grace) {
+			grace, ok = entry.Failover, true
 		}
 	}
 	return grace, ok
 }
 
-// nextToMove finds an application that is due to leave a silent subcluster. One with nowhere else to go
-// stays where it is, as it may still be running.
-func (r *Router) nextToMove(sub *state.Subcluster, from uint64) (found *state.App) {
-	sub.Residents.Ascend(from, func(_ uint64, app *state.App) bool {
-		policy := app.Policy()
-		if policy.Failover < 0 || r.state.Now-sub.SilentAt < policy.Failover {
-			return true
-		}
-		if sub == app.Home {
-			v := r.survey
-			if v.ChooseHome(app); !v.Placeable() && (policy.Hold == 0 || !awaitsRoom(v.Reason)) {
-				return true
-			}
-		}
-		found = app
+// mustMove reports whether an application is due to leave a silent subcluster. One that no other has room
+// for stays where it is, as it may still be running.
+func (r *Router) mustMove(app *state.App, sub *state.Subcluster) bool {
+	if grace := app.Policy().Failover; grace < 0 || r.state.Now-sub.SilentAt < grace || !app.LivesOn(sub) {
 		return false
-	})
-	return found
+	}
+	if sub != app.Home {
+		return true
+	}
+	r.survey.ChooseHome(app)
+	return r.survey.Placeable()
 }
 
 // announce publishes the subclusters whose state has changed. It reports whether it got through them all.

@@ -96,8 +96,8 @@ func (r *Router) hold(d *state.Demand) {
 		r.publish(d.App, held) // without ending the merging of requests, which it does not disturb
 		r.must(r.state.RecordOutput(held))
 	}
-	if w := d.Waiter; d.App.Policy().OvertakeLimit == 0 && w.Kept == nil && w == w.Class.First() {
-		r.keepFor(d)
+	if w := d.Waiter; d.App.Policy().OvertakeLimit == 0 && w == w.Class.First() {
+		r.keepFor(w, new(r.keeping()))
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 // reconcile brings what subclusters have been asked for in line with what a demand wants.
 func (r *Router) reconcile(d *state.Demand) {
 	r.tellLosses(d)
-	if d.ID != 0 && len(d.Parts) > 0 && (d.Gap() <= 0 || slices.ContainsFunc(d.Parts, func(p state.Part) bool { return split.Evacuating(d, p.Subcluster) })) {
+	if d.ID != 0 && len(d.Parts) > 0 && (d.Gap() <= 0 || slices.ContainsFunc(d.Parts, func(p state.Part) bool { return r.splitter.Evacuating(d, &p) })) {
 		r.send(d, d.Size, r.splitter.Withdraw(d))
 		if d.Gap() > 0 {
 			r.merging.stop() // what is asked anew must not be recorded before what was withdrawn

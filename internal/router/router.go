@@ -40,6 +40,7 @@ type Router struct {
 	grants   []match             // what admitGrant found
 	wereAway []*state.Subcluster // where the reported attempt was besides its home, before the report
 	classes  []*state.Class
+	waiters  []*state.Waiter
 	queues   []*state.Queue
 	places   []state.Place
 }
@@ -180,7 +181,7 @@ func NoteName(kind events.NoteKind) string {
 	names := map[events.NoteKind]string{
 		state.NotePassedOver: "input passed over", state.NoteUnfinished: "work left over", state.NoteAskAccepted: "ask accepted",
 		state.NoteGivenUp: "rest of the ask given up", state.NoteSurplus: "surplus counted", state.NoteKept: "room kept or let go",
-		state.NotePenalised: "blacklisted for its refusals",
+		state.NotePenalised: "blacklisted for its refusals", state.NoteQuotaKept: "quota kept or let go",
 	}
 	if name, ok := names[kind]; ok {
 		return name

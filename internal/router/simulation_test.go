@@ -63,6 +63,7 @@ type world struct {
 	apps    int
 	sent    int
 	faulty  bool
+	crowded bool // it starts with a long backlog of many sizes
 	err     error
 }
 
@@ -73,6 +74,9 @@ func newWorld(seed uint64) *world {
 	w.driver = offline.New(start, offline.Options{Observe: w.observe})
 	w.witness = newWitness(w.driver.Router(), state.DefaultLimits)
 	w.witness.every = 1 + int(seed%3)
+	if w.crowded = seed%6 == 0; w.crowded {
+		w.witness.every = 5
+	}
 	for i := range 2 + w.random.IntN(3) {
 		w.sites = append(w.sites, newSite(w, string(rune('d'-i))))
 	}
@@ -147,6 +151,9 @@ func (w *world) pass(seconds int) {
 
 func (w *world) run() error {
 	w.configure()
+	for w.crowded && w.apps < 300 {
+		w.submit()
+	}
 	for range 400 {
 		if w.act(); w.err != nil {
 			return w.err
@@ -250,6 +257,9 @@ func (w *world) submit() {
 		App: fmt.Sprint("app", w.apps), Queue: pick(w, simulatedQueues...), Priority: pick[int32](w, 0, 0, 5), Count: pick[int32](w, 1, 1, 1, 2, 3),
 		Resource: size(pick[int64](w, 1, 2, 6), pick[int64](w, 1, 1, 2, 4, 8), pick[int64](w, 0, 0, 0, 1, 2)),
 		Label:    pick(w, "", "", "", "", "", "fast"), Payload: fmt.Append(nil, w.apps),
+	}
+	if w.crowded {
+		submitted.Resource, submitted.Count = size(1+w.random.Int64N(200), 1, 0), 1
 	}
 	if w.chance(10) {
 		submitted.Blacklist = []string{pick(w, w.sites...).name}

@@ -69,6 +69,9 @@ func newSite(w *world, name string) *site {
 			name: fmt.Sprint(name, i), rack: pick(w, "/r0", "/r1"), label: pick(w, "", "", "", "fast"), reports: w.chance(reporting),
 			capacity: triple{pick[int64](w, 8, 16), pick[int64](w, 4, 8, 16), pick[int64](w, 0, 0, 4)}, state: events.NodeRunning,
 		})
+		if w.crowded {
+			s.nodes[i].capacity[0] *= 200
+		}
 	}
 	return s
 }

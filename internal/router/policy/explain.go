@@ -113,6 +113,9 @@ func (v *Survey) quotaShortfall() string {
 				catalog.Format(i, need), catalog.Format(i, account.Used.At(i)), catalog.Format(i, limit)))
 		}
 	}
+	if len(short) == 0 {
+		return "the quota of " + account.Policy.Entry + " is being kept for larger work that has waited long"
+	}
 	return "the quota of " + account.Policy.Entry + " does not allow it: " + strings.Join(short, "; ")
 }
 

@@ -30,6 +30,7 @@ func (v *Survey) Submission(app *state.App) {
 // ChooseHome judges where an application's next attempt can go.
 func (v *Survey) ChooseHome(app *state.App) {
 	v.begin(&app.First, int64(app.First.Count))
+	v.rehoming = app.Home != nil
 	route := v.policy.Route
 	if route == config.RouteReject {
 		v.Reason, v.Final, v.cause = events.ReasonPolicyRejects, true, "queue "+app.Queue.Name+" rejects all applications"

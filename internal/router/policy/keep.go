@@ -65,3 +65,17 @@ func (v *Survey) Short(pool *state.Pool) (short uint64) {
 	}
 	return short
 }
+
+// ShortOfQuota has a bit for each resource in which the quota lacks room for the work last judged. It is 0
+// if the work is larger than the whole quota, as nothing is gained by keeping that.
+func (v *Survey) ShortOfQuota() (short uint64) {
+	account := v.demand.App.Queue.Account
+	for i, limit := range account.Quota {
+		if need := v.Size.Vector.At(i) * v.together; need > limit {
+			return 0
+		} else if need > 0 && limit != state.Unlimited && need > limit-account.Used.At(i) {
+			short |= 1 << i
+		}
+	}
+	return short
+}

@@ -72,6 +72,7 @@ type Survey struct {
 	barring            bool
 	blacklist, refusal state.Set
 
+	rehoming   bool // the work is an application that still has a home
 	unasked    bool // an ask's survey stopped at its first candidate
 	candidates state.Set
 	passed     state.Set
@@ -86,7 +87,7 @@ func (v *Survey) begin(d *state.Demand, together int64) {
 	v.Verdict = Verdict{}
 	v.demand, v.policy, v.together, v.label = d, app.Policy(), together, app.Label()
 	v.weights, v.cause, v.candidates, v.passed, v.unasked = nil, "", state.Set{}, state.Set{}, false
-	v.preference.Given, v.preference.Strict = false, false
+	v.preference.Given, v.preference.Strict, v.rehoming = false, false, false
 	if v.barring = app.Life != nil || app.Wishes != nil && len(app.Wishes.Blacklist) > 0; !v.barring {
 		return
 	}
@@ -232,11 +233,17 @@ func (v *Survey) sizeUp() bool {
 
 // withinQuota reports whether the queue's quota has room for the work, and gives the verdict if not.
 func (v *Survey) withinQuota() bool {
-	if account := v.demand.App.Queue.Account; account.Quota == nil || account.QuotaAllows(v.Size) >= v.together {
+	if account := v.demand.App.Queue.Account; account.Admits(v.Size, v.together) || v.moving(account) {
 		return true
 	}
 	v.Reason, v.Block = events.ReasonQuota, state.Block{Quota: true}
 	return false
+}
+
+// moving reports whether the work is an application that would make room in the quota by leaving its home.
+func (v *Survey) moving(account *state.Account) bool {
+	d := v.demand
+	return v.rehoming && account.QuotaAllows(v.Size) >= v.together-d.Running()-d.Outstanding()
 }
 
 // noCandidate gives the verdict when every subcluster was passed over.

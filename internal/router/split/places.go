@@ -100,7 +100,7 @@ func (sp *Splitter) add(p *placed, subcluster int) {
 func (sp *Splitter) standIn(p *placed) {
 	for i := range sp.demand.Parts {
 		part := &sp.demand.Parts[i]
-		if sp.serving.Has(part.Subcluster.Index) && slices.ContainsFunc(part.Places, func(sent state.Place) bool { return sent.Name == p.Name }) {
+		if sp.serving.Has(part.Subcluster.Index) && part.Lists(p.Name) {
 			sp.add(p, part.Subcluster.Index)
 			return
 		}
@@ -108,6 +108,16 @@ func (sp *Splitter) standIn(p *placed) {
 	if open := sp.open(); !open.Empty() {
 		sp.add(p, open.Nth(int(policy.Below(sp.draw, uint64(open.Len())))))
 	}
+}
+
+// deserted reports whether a part was sent for nodes or racks, and those that the demand names now are
+// neither the same nor on its subcluster.
+func (sp *Splitter) deserted(d *state.Demand, part *state.Part) bool {
+	places, resolver := d.Details().Places, sp.state.Resolver
+	return len(part.Places) > 0 && len(places) > 0 && !slices.ContainsFunc(places, func(place state.Place) bool {
+		subcluster, _ := resolver.Node(place.Name)
+		return subcluster == part.Subcluster.Name || slices.Contains(resolver.Rack(place.Name), part.Subcluster.Name) || part.Lists(place.Name)
+	})
 }
 
 // attract adds an entry's count to the claims of its subclusters, in equal parts.

@@ -33,8 +33,8 @@ func (sp *Splitter) begin(d *state.Demand, survey *policy.Survey) {
 	sp.demand, sp.survey, sp.serving, sp.claims = d, survey, state.Set{}, sp.claims[:0]
 	sp.draw = policy.Mix(policy.Draw(app.Tenant.Name, app.Name, app.Attempt), uint64(d.ID))
 	for i := range d.Parts {
-		if sub := d.Parts[i].Subcluster; !Evacuating(d, sub) {
-			sp.serving.Add(sub.Index)
+		if part := &d.Parts[i]; !sp.Evacuating(d, part) {
+			sp.serving.Add(part.Subcluster.Index)
 		}
 	}
 	sp.locate()
@@ -52,14 +52,11 @@ func (sp *Splitter) open() state.Set {
 }
 
 // Deal returns how many more containers to ask of each subcluster that a survey of the demand found open.
-// Together they come to n, or with fit to as many as there is room for; under broadcast each gets n.
+// Together they come to n, or with fit to as many as there is room for; under broadcast they each do.
 func (sp *Splitter) Deal(d *state.Demand, survey *policy.Survey, n int64) []Claim {
 	sp.begin(d, survey)
 	if policy.Split(d) == config.SplitBroadcast {
-		for i := range sp.open().All() {
-			sp.claims = append(sp.claims, Claim{Subcluster: i, More: n})
-		}
-		return sp.claims
+		return sp.broadcast(d.Outstanding() + n)
 	}
 	draw := policy.Mix(sp.draw, uint64(d.Count)<<32|uint64(d.Matched))
 	for i := range sp.places {
@@ -79,19 +76,37 @@ func (sp *Splitter) Deal(d *state.Demand, survey *policy.Survey, n int64) []Clai
 	return sp.claims
 }
 
+// broadcast raises what each open subcluster owes to the same number, as far as it has room.
+func (sp *Splitter) broadcast(owed int64) []Claim {
+	for i := range sp.open().All() {
+		sub, more := sp.state.Subclusters[i], owed
+		if part := sp.demand.Part(sub); part != nil {
+			more -= int64(part.Outstanding())
+		}
+		sp.claims = append(sp.claims, Claim{Subcluster: i, More: sp.roomFor(sub, more)})
+	}
+	return sp.claims
+}
+
+// roomFor returns how many of n containers an open subcluster can take.
+func (sp *Splitter) roomFor(sub *state.Subcluster, n int64) int64 {
+	app := sp.demand.App
+	if n == 1 || !app.Policy().Fit {
+		return n
+	}
+	pool := sub.Pool(app.Label())
+	if sp.state.Config.ReservationTimeout == 0 && pool.Lapses() {
+		return n // nothing uses up its room, so any is enough for all
+	}
+	return pool.Room.Holds(sp.survey.Size.Vector, n)
+}
+
 func (sp *Splitter) fill(claims []Claim, n int64, draw uint64) int64 {
-	d := sp.demand
-	fit, label := d.App.Policy().Fit, d.App.Label()
 	for i := range claims {
 		c := &claims[i]
 		sub := sp.state.Subclusters[c.Subcluster]
-		if c.limit = n; fit && n > 1 {
-			// With `reservation_timeout: 0s` nothing uses up reported room, so any room is enough for all.
-			if pool := sub.Pool(label); sp.state.Config.ReservationTimeout > 0 || !pool.Lapses() {
-				c.limit = pool.Room.Holds(sp.survey.Size.Vector, n)
-			}
-		}
-		if part := d.Part(sub); part != nil {
+		c.limit = sp.roomFor(sub, n)
+		if part := sp.demand.Part(sub); part != nil {
 			c.has = int64(part.Matched) + int64(part.Outstanding())
 		}
 	}
@@ -127,10 +142,14 @@ func (sp *Splitter) claimByHeadroom(subclusters state.Set) {
 	}
 }
 
-// Evacuating reports whether a demand's ungranted containers are to leave a subcluster. Only feedback
-// shows which are ungranted, and those that belong at home have nowhere else to go.
-func Evacuating(d *state.Demand, sub *state.Subcluster) bool {
-	return sub.Blacklisted() && sub.Feedback && policy.Split(d) != config.SplitHome
+// Evacuating reports whether a demand's ungranted containers are to leave a subcluster, because that is
+// blacklisted or the demand now names only nodes and racks elsewhere. Only feedback shows which are
+// ungranted, and those that belong at home have nowhere else to go.
+func (sp *Splitter) Evacuating(d *state.Demand, part *state.Part) bool {
+	if !part.Subcluster.Feedback || policy.Split(d) == config.SplitHome {
+		return false
+	}
+	return part.Subcluster.Blacklisted() || policy.Split(d) == config.SplitMulticast && sp.deserted(d, part)
 }
 
 // Withdraw returns, as negative numbers, the ungranted containers that each subcluster is no longer to
@@ -143,7 +162,7 @@ func (sp *Splitter) Withdraw(d *state.Demand) []Claim {
 		part := &d.Parts[i]
 		c := Claim{Subcluster: part.Subcluster.Index, limit: int64(part.Outstanding())}
 		switch {
-		case Evacuating(d, part.Subcluster):
+		case sp.Evacuating(d, part):
 			c.More = c.limit
 		case d.Details().Broadcast:
 			c.More = max(c.limit-wanted, 0)

@@ -188,6 +188,33 @@ func (s *State) HasRoomFor(tenant string, n int) bool {
 	return own+n <= 3*(s.Limits.Tracked-s.tracked-n)
 }
 
+// Long lists of names count against a tenant's share as further applications would, so that the share bounds memory.
+const (
+	bytesPerUnit  = 512
+	bytesPerName  = 32 // besides its text
+	placesPerUnit = bytesPerUnit / bytesPerName
+)
+
+// Bulk returns how many applications' worth of memory some names take.
+func Bulk(places []Place, names []string) int {
+	bytes := bytesPerName * (len(places) + len(names))
+	for i := range places {
+		bytes += len(places[i].Name)
+	}
+	for _, name := range names {
+		bytes += len(name)
+	}
+	return bytes / bytesPerUnit
+}
+
+// Bulk returns what an application's wishes count for, beyond one for the application itself.
+func (a *App) Bulk() int {
+	if a.Wishes == nil {
+		return 0
+	}
+	return Bulk(a.Wishes.Places, a.Wishes.Blacklist)
+}
+
 func (s *State) track(app *App, n int) {
 	s.tracked += n
 	app.Tenant.tracked += n
@@ -205,7 +232,7 @@ func (s *State) register(app *App) {
 	}
 	s.Apps.Load(app.Seq, app)
 	s.retain(app.First.Size)
-	s.track(app, 1)
+	s.track(app, 1+app.Bulk())
 	s.countHeld(app, 1)
 	s.recent = app
 }

@@ -66,6 +66,7 @@ func (s *State) startAttempt(app *App, home *Subcluster, attempt int32) {
 func (s *State) moveIn(app *App, home *Subcluster, untracked bool) {
 	app.Home, app.untracked = home, untracked
 	home.Residents.Load(app.Seq, app)
+	s.addWork(home, 1)
 	s.countHeld(app, -1)
 	if untracked {
 		s.untracked.Load(app.Seq, app)
@@ -91,6 +92,7 @@ func (s *State) leave(app *App, sub *Subcluster) {
 	for d := range app.Demands() {
 		if at := slices.IndexFunc(d.Parts, func(p Part) bool { return p.Subcluster == sub }); at >= 0 {
 			s.setReserved(d, &d.Parts[at], 0)
+			s.setBusy(&d.Parts[at], false)
 			d.Parts = slices.Delete(d.Parts, at, at+1)
 			s.recount(d)
 			if sub != app.Home && !app.Closed && app.Home != nil {
@@ -99,9 +101,6 @@ func (s *State) leave(app *App, sub *Subcluster) {
 		}
 	}
 	sub.Residents.Delete(app.Seq)
-	if sub.State == events.SubclusterDraining {
-		s.restate(sub, events.ReasonDrained)
-	}
 }
 
 // stop ends the live attempt on one subcluster, and everywhere if that is its home.
@@ -129,6 +128,7 @@ func (s *State) endAttempt(app *App) {
 		s.leave(app, app.Life.Away[0])
 	}
 	s.leave(app, home)
+	s.addWork(home, -1)
 	s.countHeld(app, 1)
 	if app.untracked {
 		app.untracked = false
@@ -161,8 +161,9 @@ func (s *State) close(app *App, reason events.Reason) {
 	s.countHeld(app, -1)
 	for d := range app.Demands() {
 		s.release(d.Size)
-		s.track(app, -1)
+		s.track(app, -1-int(d.bulk))
 	}
+	s.track(app, -app.Bulk())
 	s.Apps.Delete(app.Seq)
 	if delete(app.Tenant.apps, app.Name); len(app.Tenant.apps) == 0 {
 		delete(s.tenants, app.Tenant.Name)

@@ -25,6 +25,7 @@ type Demand struct {
 	Waiter  *Waiter // nil unless some of it is held
 	Detail  *Detail // nil for most first containers
 	charged int64   // containers counted against the queue
+	bulk    int32   // counted against the tenant, beyond one for the demand itself
 }
 
 // Payload refers to a payload in the log. Its Seq is 0 when there is none.
@@ -64,23 +65,36 @@ type Place struct {
 type Part struct {
 	Subcluster *Subcluster
 	Tally
+	busy bool // it counts among what a draining subcluster waits for
 }
 
 // Tally is the part of a Part that is plain values.
 type Tally struct {
 	_        struct{} `cbor:",toarray"`
 	Places   []Place
-	LapseAt  time.Duration // service time; 0 when the reservation does not lapse
-	Total    int32         // the running total that was last sent
-	Granted  int32         // all that the subcluster has reported, surplus included
+	Lapses   []Lapse // oldest first
+	Total    int32   // the running total that was last sent
+	Granted  int32   // all that the subcluster has reported, surplus included
 	Matched  int32
 	Running  int32
 	Reserved int32 // ungranted containers that still count against the subcluster's room
 	Strict   bool  // the Any entry does not relax
 }
 
+// Lapse is a raise of a running total whose reservation ends by time.
+type Lapse struct {
+	_          struct{}      `cbor:",toarray"`
+	At         time.Duration // service time
+	Containers int32
+}
+
 // Outstanding counts the containers that the subcluster still owes.
 func (p *Part) Outstanding() int32 { return max(p.Total-p.Granted, 0) }
+
+// Lists reports whether the subcluster has been sent an entry for a node or rack.
+func (p *Part) Lists(name string) bool {
+	return slices.ContainsFunc(p.Places, func(place Place) bool { return place.Name == name })
+}
 
 // Part returns a subcluster's part, or nil.
 func (d *Demand) Part(sub *Subcluster) *Part {
@@ -137,7 +151,7 @@ func (d *Demand) Running() (n int64) {
 
 // Together returns how many containers must fit on one subcluster for any to be requested.
 func (d *Demand) Together() int64 {
-	if d.Homeless() || d.Details().Broadcast {
+	if d.Homeless() {
 		return max(d.Gap(), 1)
 	}
 	return 1
@@ -178,6 +192,16 @@ func (s *State) recount(d *Demand) {
 		s.charge(d.App.Queue, d.Size, charged-d.charged)
 		d.charged = charged
 	}
+	bulk := Bulk(d.Details().Places, nil) + max(len(d.Parts)-1, 0)
+	for i := range d.Parts {
+		part := &d.Parts[i]
+		s.setBusy(part, part.Running+part.Outstanding() > 0)
+		bulk += len(part.Places) / placesPerUnit
+	}
+	if bulk != int(d.bulk) {
+		s.track(d.App, bulk-int(d.bulk))
+		d.bulk = int32(bulk)
+	}
 	if w := d.Waiter; w != nil {
 		if gap := d.Gap(); gap <= 0 {
 			s.unwait(d)
@@ -185,6 +209,15 @@ func (s *State) recount(d *Demand) {
 			s.relist(w)
 		}
 	}
+}
+
+func (s *State) setBusy(part *Part, busy bool) {
+	if busy && !part.busy {
+		s.addWork(part.Subcluster, 1)
+	} else if !busy && part.busy {
+		s.addWork(part.Subcluster, -1)
+	}
+	part.busy = busy
 }
 
 // recordRequest sets a subcluster's running totals. A demand's node and rack entries come before its Any entry.
@@ -227,9 +260,9 @@ func (s *State) setTotal(d *Demand, sub *Subcluster, total *events.RequestedAsk,
 	part.Total = total.Count
 	if more := part.Outstanding() - before; more > 0 {
 		s.setReserved(d, part, part.Reserved+more)
-		s.startLapse(d, part)
+		s.startLapse(d, part, more)
 		if d.Waiter != nil {
-			s.keep(d.Waiter, nil, 0)
+			s.keepNothing(d.Waiter)
 		}
 	} else {
 		s.setReserved(d, part, min(part.Reserved, part.Outstanding()))

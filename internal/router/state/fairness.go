@@ -204,9 +204,10 @@ func (s *State) FairQueues() iter.Seq[*Queue] {
 	}
 }
 
-// firstAwake walks the fair order to the first class that is awake. It gives up after looking at so
-// many, as comparing those that are awake is then the shorter way.
-func (s *State) firstAwake(allowance int) (best *Class) {
+// firstIn walks the fair order to the first class whose group is wanted. It returns nil after looking at so
+// many, as starting from the groups is then the shorter way.
+func (s *State) firstIn(wanted func(*group) bool, allowance int) (best *Class) {
+	s.rerank()
 	s.Waiting.parties.Scan(func(p *party) bool {
 		if best != nil && (p.share != best.key.queue.party.share || best.key.queue.rank.compare(p.best) < 0) {
 			return false
@@ -214,7 +215,7 @@ func (s *State) firstAwake(allowance int) (best *Class) {
 		var found *Class
 		p.queues.Scan(func(q *Queue) bool {
 			q.classes.Scan(func(c *Class) bool {
-				if allowance--; c.group != nil && c.group.awake {
+				if allowance--; c.group != nil && wanted(c.group) {
 					found = c
 				}
 				return found == nil && allowance > 0

@@ -28,25 +28,9 @@ type Pool struct {
 	gained bool
 }
 
-// Keep is room kept for work that has waited too long.
-type Keep struct {
-	For *Waiter
-	// Short has a bit for each resource that the work has lacked here. Smaller work that uses one waits.
-	Short uint64
-}
-
-// KeptFrom reports whether the room here is kept from work of this size.
-func (p *Pool) KeptFrom(size *Size, count int64) bool {
-	if p.Keep == nil || size.Uses&p.Keep.Short == 0 {
-		return false
-	}
-	kept := p.Keep.For.Demand
-	return count < kept.Together() || !room.Covers(size.Vector, kept.Size.Vector)
-}
-
 // Admits reports whether count containers may be placed here now.
 func (p *Pool) Admits(size *Size, count int64) bool {
-	return p.Room.Fits(size.Vector, count) && !p.KeptFrom(size, count)
+	return p.Room.Fits(size.Vector, count) && !p.Keep.bars(size, count)
 }
 
 // Lapses reports whether reservations here end by time, as neither feedback nor our own count can end them.
@@ -125,17 +109,5 @@ func (s *State) unreserve(sub *Subcluster, d *Demand, n int32, near int) {
 		pool := sub.editPool(d.App.Label())
 		pool.Room.Release(d.Size.Vector, int64(n), near)
 		s.gain(pool)
-	}
-}
-
-// keep sets or, with no resource short, ends the keeping of room for a waiter.
-func (s *State) keep(w *Waiter, sub *Subcluster, short uint64) {
-	if pool := w.Kept; pool != nil {
-		pool.Keep, w.Kept = nil, nil
-		s.gain(pool)
-	}
-	if short != 0 {
-		w.Kept = sub.editPool(w.Demand.App.Label())
-		w.Kept.Keep = &Keep{For: w, Short: short}
 	}
 }

@@ -31,11 +31,18 @@ type Account struct {
 	Used   resources.Vector
 	Quota  resources.Vector // nil when there is none, else Unlimited in the types that it leaves out
 
+	Keep *Keep
+
 	weights, splitWeights []uint64 // by subcluster index; nil until needed
 
 	shelf  shelf  // the work that waits for quota
 	party  *party // of its queues together, when the entry sets a share
 	gained bool
+}
+
+// Admits reports whether the quota allows count more containers now.
+func (a *Account) Admits(size *Size, count int64) bool {
+	return a.Quota == nil || a.QuotaAllows(size) >= count && !a.Keep.bars(size, count)
 }
 
 // QuotaAllows counts how many more containers of a size the quota has room for.
@@ -83,6 +90,11 @@ func (s *State) weightsByIndex(table config.Weights) []uint64 {
 
 // openAccounts moves every queue to the account of the config in force.
 func (s *State) openAccounts() {
+	for _, account := range s.accounts {
+		if account.Keep != nil {
+			s.edit(account.Keep.For.Demand.App) // its quota is let go, until the next tick
+		}
+	}
 	s.accounts = make(map[*config.Policy]*Account, len(s.Config.Policies))
 	for _, policy := range s.Config.Policies {
 		s.accounts[policy] = &Account{Policy: policy}
@@ -108,7 +120,13 @@ func (s *State) charge(q *Queue, size *Size, n int64) {
 	account := q.Account
 	account.Used = room.Add(account.Used, size.Vector, n)
 	s.Waiting.usageChanged(q)
-	if n < 0 && !account.gained && len(account.shelf.groups) > 0 {
+	if n < 0 {
+		s.gainQuota(account)
+	}
+}
+
+func (s *State) gainQuota(account *Account) {
+	if !account.gained && len(account.shelf.groups) > 0 {
 		account.gained = true
 		s.Waiting.gainedAccounts = append(s.Waiting.gainedAccounts, account)
 	}

@@ -25,6 +25,8 @@ const (
 	NoteKept
 	// NotePenalised blacklists a subcluster for the duration Value.
 	NotePenalised
+	// NoteQuotaKept is NoteKept for the quota of the demand's queue.
+	NoteQuotaKept
 )
 
 // Prepared holds what was worked out in checking an input, so that recording it need not do so again.
@@ -241,7 +243,9 @@ func (s *State) RecordNote(note *events.Note) error {
 	case kind == NoteSurplus && d != nil && d.Part(sub) != nil:
 		s.recordSurplus(d, d.Part(sub), note.Value)
 	case kind == NoteKept && d != nil && d.Waiter != nil && (sub != nil || note.Value == 0):
-		s.keep(d.Waiter, sub, uint64(note.Value))
+		s.keepRoom(d.Waiter, sub, uint64(note.Value))
+	case kind == NoteQuotaKept && d != nil && d.Waiter != nil:
+		s.keepQuota(d.Waiter, uint64(note.Value))
 	case kind == NotePenalised && sub != nil:
 		s.penalise(sub, time.Duration(note.Value))
 	default:

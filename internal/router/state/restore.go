@@ -181,8 +181,9 @@ func (r *restorer) restoreDemand(app *App, d *Demand, saved *savedDemand) bool {
 		if sub == nil {
 			return false
 		}
-		if d.Parts = append(d.Parts, Part{Subcluster: sub, Tally: part.Tally}); part.Tally.LapseAt != 0 {
-			r.timeLapse(d, &d.Parts[len(d.Parts)-1])
+		d.Parts = append(d.Parts, Part{Subcluster: sub, Tally: part.Tally})
+		for _, lapse := range part.Tally.Lapses {
+			r.timeLapse(d, sub, lapse.At)
 		}
 	}
 	r.recount(d)
@@ -190,7 +191,10 @@ func (r *restorer) restoreDemand(app *App, d *Demand, saved *savedDemand) bool {
 		r.reasons[saved.Reason] = cmp.Or(r.reasons[saved.Reason], saved.Reason)
 		w := &Waiter{Demand: d, Since: saved.Since, Ticket: saved.Ticket, reason: r.reasons[saved.Reason]}
 		if sub := r.subcluster(saved.KeptOn); sub != nil && d.Size != nil {
-			r.keep(w, sub, saved.Short)
+			r.keepRoom(w, sub, saved.Short)
+		}
+		if d.Size != nil {
+			r.keepQuota(w, saved.QuotaShort)
 		}
 		r.waiters = append(r.waiters, w)
 	}

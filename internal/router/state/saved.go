@@ -126,12 +126,13 @@ type savedPart struct {
 }
 
 type savedWaiter struct {
-	_      struct{} `cbor:",toarray"`
-	Since  time.Duration
-	Ticket uint64
-	Reason events.Reason
-	KeptOn subclusterRef
-	Short  uint64
+	_          struct{} `cbor:",toarray"`
+	Since      time.Duration
+	Ticket     uint64
+	Reason     events.Reason
+	KeptOn     subclusterRef
+	Short      uint64
+	QuotaShort uint64
 }
 
 type savedContainer struct {

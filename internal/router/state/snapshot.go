@@ -151,6 +151,9 @@ func (snap *Snapshot) saveDemand(d *Demand, parts []savedPart) savedDemand {
 		if w.Kept != nil {
 			saved.Waiter.KeptOn, saved.Waiter.Short = snap.refs[w.Kept.Subcluster], w.Kept.Keep.Short
 		}
+		if w.KeepsQuota() {
+			saved.Waiter.QuotaShort = d.App.Queue.Account.Keep.Short
+		}
 	}
 	snap.keepPayload(d.Payload)
 	return saved

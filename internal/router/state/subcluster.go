@@ -12,7 +12,7 @@ import (
 
 // Subcluster is one member of the federation.
 type Subcluster struct {
-	// State is derived from Standing and Residents.
+	// State is derived from Standing and the work that is left.
 	State      events.SubclusterState
 	Usable     bool  // State is active
 	Unlabelled *Pool // nil when no node and no work is without a label
@@ -25,6 +25,7 @@ type Subcluster struct {
 	Pools     map[string]*Pool
 	Residents btree.Map[uint64, *App] // the applications whose live attempt has been sent here
 
+	work  int // applications whose home it is, and parts with containers that run or are owed
 	nodes map[string]*Node
 	loads map[string]*nodeLoad
 }
@@ -127,7 +128,7 @@ func (s *State) ensureSubcluster(name string) *Subcluster {
 
 func (sub *Subcluster) currentState() events.SubclusterState {
 	switch {
-	case sub.Mark.State == events.SubclusterDraining && sub.Residents.Len() == 0:
+	case sub.Mark.State == events.SubclusterDraining && sub.work == 0:
 		return events.SubclusterDrained
 	case sub.Mark.State != "":
 		return sub.Mark.State
@@ -155,6 +156,12 @@ func (s *State) restate(sub *Subcluster, cause events.Reason) {
 	}
 	if sub.State == events.SubclusterRemoved || sub.State == events.SubclusterBlacklisted && sub.Feedback {
 		s.revisitResidents(sub)
+	}
+}
+
+func (s *State) addWork(sub *Subcluster, n int) {
+	if sub.work += n; sub.work == 0 && sub.State == events.SubclusterDraining {
+		s.restate(sub, events.ReasonDrained)
 	}
 }
 

@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/heddle-io/heddle/internal/events"
@@ -70,7 +71,7 @@ func (s *State) checkDiscovery() {
 func (s *State) fire(due timer, app *App) {
 	d := app.Demand(due.id)
 	if due.subcluster != "" {
-		if part := d.Part(s.byName[due.subcluster]); part != nil && part.LapseAt == due.at {
+		if part := d.Part(s.byName[due.subcluster]); part != nil && slices.ContainsFunc(part.Lapses, s.lapsed) {
 			s.edit(app)
 			s.lapse(d, part)
 		}
@@ -83,9 +84,8 @@ func (s *State) fire(due timer, app *App) {
 // Patient reports whether an application still waits for its own subcluster.
 func (s *State) Patient(app *App) bool { return app.Wishes != nil && s.Now < app.Wishes.PatientUntil }
 
-// startLapse times a reservation that no feedback will end.
-func (s *State) startLapse(d *Demand, part *Part) {
-	part.LapseAt = 0
+// startLapse times the reservation of n containers, if no feedback will end it.
+func (s *State) startLapse(d *Demand, part *Part, n int32) {
 	if !part.Subcluster.Pool(d.App.Label()).Lapses() {
 		return
 	}
@@ -93,19 +93,33 @@ func (s *State) startLapse(d *Demand, part *Part) {
 		s.lapse(d, part)
 		return
 	}
-	part.LapseAt = Later(s.Now, s.Config.ReservationTimeout)
-	s.timeLapse(d, part)
+	at := Later(s.Now, s.Config.ReservationTimeout)
+	if last := len(part.Lapses) - 1; last >= 0 && part.Lapses[last].At == at {
+		part.Lapses[last].Containers = int32(min(int64(part.Lapses[last].Containers)+int64(n), math.MaxInt32))
+		return
+	}
+	part.Lapses = append(part.Lapses, Lapse{At: at, Containers: n})
+	s.timeLapse(d, part.Subcluster, at)
 }
 
-func (s *State) timeLapse(d *Demand, part *Part) {
-	s.timers.Load(timer{at: part.LapseAt, seq: d.App.Seq, id: d.ID, subcluster: part.Subcluster.Name})
+func (s *State) timeLapse(d *Demand, sub *Subcluster, at time.Duration) {
+	s.timers.Load(timer{at: at, seq: d.App.Seq, id: d.ID, subcluster: sub.Name})
 }
 
+func (s *State) lapsed(lapse Lapse) bool { return lapse.At <= s.Now }
+
+// lapse ends a part's reservations but for those whose time has yet to come.
 func (s *State) lapse(d *Demand, part *Part) {
-	part.LapseAt = 0
-	if part.Reserved > 0 {
+	if part.Lapses = slices.DeleteFunc(part.Lapses, s.lapsed); len(part.Lapses) == 0 {
+		part.Lapses = nil
+	}
+	n := int64(part.Reserved)
+	for _, later := range part.Lapses {
+		n -= int64(later.Containers)
+	}
+	if n > 0 {
 		pool := part.Subcluster.editPool(d.App.Label())
-		part.Reserved -= int32(pool.Room.Lapse(d.Size.Vector, int64(part.Reserved)))
+		part.Reserved -= int32(pool.Room.Lapse(d.Size.Vector, n))
 		s.gain(pool)
 	}
 }
@@ -115,9 +129,9 @@ func (s *State) lapse(d *Demand, part *Part) {
 func (s *State) restartLapses(sub *Subcluster) {
 	sub.Residents.Scan(func(_ uint64, app *App) bool {
 		for d := range app.Demands() {
-			if part := d.Part(sub); part != nil && part.Reserved > 0 && part.LapseAt == 0 {
+			if part := d.Part(sub); part != nil && part.Reserved > 0 && len(part.Lapses) == 0 {
 				s.edit(app)
-				s.startLapse(d, part)
+				s.startLapse(d, part, part.Reserved)
 			}
 		}
 		return true

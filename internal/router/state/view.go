@@ -105,6 +105,11 @@ func (s *State) recordMember(sub *Subcluster, old *Node, member events.Member) (
 		sub.nodes[member.Node] = s.enterPool(sub, node)
 		s.nodeCount++
 	}
+	if old != nil && (gone || old.Label != node.Label || old.size.key != sub.nodes[member.Node].size.key) {
+		if pool := sub.Pool(old.Label); pool == nil || !pool.CouldHold(old.size, 1) {
+			s.review() // work that waits for a node like this one may have become impossible
+		}
+	}
 	if !node.unseen() {
 		s.releaseUnseen(sub, member.Node, s.Seq, true)
 	}

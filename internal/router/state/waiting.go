@@ -147,7 +147,6 @@ func (q *Queue) Classes(dst []*Class) []*Class {
 
 // wait holds a demand, or changes the reason for which it is held.
 func (s *State) wait(d *Demand, reason events.Reason) {
-	s.learnSize(d)
 	if w := d.Waiter; w != nil {
 		w.reason = reason
 		s.relist(w)
@@ -181,7 +180,7 @@ func (s *State) unwait(d *Demand) {
 	if w == nil {
 		return
 	}
-	s.keep(w, nil, 0)
+	s.keepNothing(w)
 	s.unlist(w)
 	d.Waiter = nil
 	q := d.App.Queue
@@ -231,6 +230,7 @@ func classKeyOf(w *Waiter, preference *Preference) classKey {
 
 // list puts a waiter in its class.
 func (s *State) list(w *Waiter) {
+	s.learnSize(w.Demand)
 	preference := s.binding(w.Demand)
 	key, q := classKeyOf(w, &preference), w.Demand.App.Queue
 	class := s.Waiting.classes[key]
@@ -277,9 +277,6 @@ func (s *State) unlist(w *Waiter) {
 func (s *State) relist(w *Waiter) {
 	s.unlist(w)
 	s.list(w)
-	if w.Kept != nil {
-		s.gain(w.Kept) // it may now keep room from less
-	}
 }
 
 // firstChanged moves a class to its new place in its queue.
@@ -314,7 +311,7 @@ func (s *State) relocate(moved bool) {
 	}
 }
 
-// resize sorts anew the waiters whose resource types have all become known.
+// resize sorts anew the waiters whose resource types may have become known.
 func (s *State) resize() {
 	var waiters []*Waiter
 	for class := range s.Waiting.unsized {
@@ -323,9 +320,8 @@ func (s *State) resize() {
 		}
 	}
 	for _, w := range waiters {
-		if s.learnSize(w.Demand); w.Demand.Size != nil {
-			s.relist(w)
-		}
+		s.relist(w)
+		s.review() // its size may now be known to be too large
 	}
 }
 

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/heddle-io/heddle/internal/resources"
@@ -79,13 +80,14 @@ func (sh *shelf) remove(g *group) {
 	sh.sizes.Clear(g.row)
 }
 
-// within visits the groups whose size is at most a bound, which it overwrites.
-func (sh *shelf) within(bound resources.Vector, visit func(*group)) {
+// within yields the groups whose size is at most a bound, which it overwrites.
+func (sh *shelf) within(bound resources.Vector) iter.Seq[*group] {
 	for i := range bound {
 		bound[i] = -bound[i]
 	}
-	for row := sh.sizes.Next(bound, 0); row >= 0; row = sh.sizes.Next(bound, row+1) {
-		visit(sh.rows[row])
+	return func(yield func(*group) bool) {
+		for row := sh.sizes.Next(bound, 0); row >= 0 && yield(sh.rows[row]); row = sh.sizes.Next(bound, row+1) {
+		}
 	}
 }
 
@@ -138,6 +140,11 @@ func (s *State) NextPlaceable(judge Judge) *Class {
 	if !x.doubtAll && len(x.doubtful.classes)+len(x.ready.classes)+len(x.awake)+len(x.gainedPools)+len(x.gainedAccounts) == 0 {
 		return nil
 	}
+	if class := s.firstForOnePool(); class != nil {
+		if placeable, _ := judge(class); placeable {
+			return class
+		}
+	}
 	s.takeInChanges(judge)
 	for {
 		class := s.bestAwake()
@@ -153,6 +160,29 @@ func (s *State) NextPlaceable(judge Judge) *Class {
 			x.sweep(judge)
 		}
 	}
+}
+
+// firstForOnePool is the short way in the usual case, that one pool has gained room and nothing else has
+// changed. Where very many sizes would fit, the first in turn is near, and none need be woken.
+func (s *State) firstForOnePool() *Class {
+	const manyGroups, allowance = 64, 256
+	x := &s.Waiting.wakeIndex
+	if len(x.gainedPools) != 1 || len(x.capacity.groups) < manyGroups ||
+		x.doubtAll || len(x.doubtful.classes)+len(x.ready.classes)+len(x.awake)+len(x.gainedAccounts) > 0 {
+		return nil
+	}
+	pool, fitting := x.gainedPools[0], 0
+	x.largest = pool.Room.Largest(x.largest[:0])
+	for range x.capacity.within(x.largest) {
+		if fitting++; fitting == manyGroups {
+			return s.firstIn(func(g *group) bool { return g.waitsFor(pool) && pool.Admits(g.key.size, g.key.together) }, allowance)
+		}
+	}
+	return nil
+}
+
+func (g *group) waitsFor(pool *Pool) bool {
+	return g.key.label == pool.Label && g.key.room.Has(pool.Subcluster.Index)
 }
 
 // sweepAfter is how many classes may be picked in vain before all that are awake are judged in one pass.
@@ -182,14 +212,13 @@ func (s *State) takeInChanges(judge Judge) {
 		if len(x.capacity.groups) == 0 {
 			continue
 		}
-		index := pool.Subcluster.Index
 		x.largest = pool.Room.Largest(x.largest[:0])
-		x.capacity.within(x.largest, func(g *group) {
-			if g.key.label == pool.Label && g.key.room.Has(index) {
-				g.maybe.Add(index)
+		for g := range x.capacity.within(x.largest) {
+			if g.waitsFor(pool) {
+				g.maybe.Add(pool.Subcluster.Index)
 				x.wake(g)
 			}
-		})
+		}
 	}
 	for _, account := range x.gainedAccounts {
 		account.gained = false
@@ -197,7 +226,9 @@ func (s *State) takeInChanges(judge Judge) {
 		for i, limit := range account.Quota {
 			x.largest = append(x.largest, max(limit-max(account.Used.At(i), 0), 0))
 		}
-		account.shelf.within(x.largest, x.wake)
+		for g := range account.shelf.within(x.largest) {
+			x.wake(g)
+		}
 	}
 	clear(x.gainedPools)
 	clear(x.gainedAccounts)
@@ -220,7 +251,7 @@ func (s *State) stillHelped(g *group) bool {
 		return false
 	}
 	if g.key.account != nil {
-		return g.key.account.QuotaAllows(g.key.size) >= g.key.together
+		return g.key.account.Admits(g.key.size, g.key.together)
 	}
 	for i := range g.maybe.All() {
 		if pool := s.Subclusters[i].Pool(g.key.label); pool != nil && pool.Admits(g.key.size, g.key.together) {
@@ -244,8 +275,7 @@ func (s *State) bestAwake() *Class {
 	if classes == 0 {
 		return nil
 	}
-	s.rerank()
-	best := s.firstAwake(classes / 2)
+	best := s.firstIn(func(g *group) bool { return g.awake }, classes/2)
 	if best != nil {
 		return best
 	}
