@@ -200,15 +200,19 @@ func TestHeartbeatsPastEachLimitAreCounted(t *testing.T) {
 }
 
 func TestCommandsRefuseVastFiles(t *testing.T) {
-	endless := localtest.File(t, "endless.json", `{"specversion":"`)
-	must(t, os.Truncate(endless, 5<<30)) // sparse, so it takes no room
+	sparse := func(size int64) string {
+		path := localtest.File(t, "endless.json", `{"specversion":"`)
+		must(t, os.Truncate(path, size))
+		return path
+	}
+	endless := sparse(5 << 30)
 	aliases := "a0: &a0 [x]\n"
 	for i := 1; i < 30; i++ {
 		aliases += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d,", i-1), 8)+"x")
 	}
 	r := start(t)
 	for _, args := range [][]string{
-		{"publish", endless},
+		{"publish", sparse((capMiB + 64) << 20)}, // which it reads to the end, for the events that follow
 		{"config", "check", endless},
 		{"config", "check", localtest.File(t, "aliases.yaml", aliases)},
 		{"config", "check", localtest.File(t, "machines.yaml", "machines: "+endless)},

@@ -4,6 +4,7 @@ package permissions_test
 import (
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -50,6 +51,7 @@ func TestShippedCluster(t *testing.T) {
 	t.Run("clients need TLS and a password", f.testLogin)
 	t.Run("a route needs the cluster's certificate", f.testRoutes)
 	t.Run("the audit passes after all that", func(t *testing.T) { f.heddle(t, "auditor", "audit") })
+	t.Run("the worker can trim, and the auditor audit the rest", f.testTrimming)
 	t.Run("abandoned batches stop no decision", f.testBatchSlots)
 }
 
@@ -228,6 +230,28 @@ func (f *federation) testHeaders(t *testing.T) {
 	_, m = f.submission("web")
 	m.Header = nats.Header{"Nats-Msg-Id": {"same"}}
 	expect(t, pull(t, web, "tenant-web", publish(t, web, m)), "app.placed")
+}
+
+func (f *federation) testTrimming(t *testing.T) {
+	f.heddle(t, "operator", "config", "apply", localtest.File(t, "heddle.yaml", "history: 2s\n"))
+	log, err := f.as(t, "auditor").Stream(t.Context(), ns.LogStream())
+	must(t, err)
+	await(t, "a trim", func() error {
+		info, err := log.Info(t.Context())
+		if err == nil && info.State.FirstSeq == 1 {
+			return errors.New("the log is whole")
+		}
+		return err
+	})
+	f.heddle(t, "operator", "config", "apply", localtest.File(t, "heddle.yaml", "history: 1h\n"))
+	// A trim that was under way may still take the snapshot that an audit starts from.
+	await(t, "an audit", func() error {
+		_, err := localtest.Heddle(t, f.Deployment, "auditor", "audit")
+		return err
+	})
+	if text, err := os.ReadFile(f.Workers[0].Log); err != nil || strings.Contains(strings.ToLower(string(text)), "permissions violation") {
+		t.Errorf("the worker lacks a permission: %v\n%s", err, text)
+	}
 }
 
 func (f *federation) testBatchSlots(t *testing.T) {
