@@ -15,7 +15,6 @@ import (
 
 	"github.com/heddle-io/heddle/deploy/local"
 	"github.com/heddle-io/heddle/internal/events"
-	"github.com/heddle-io/heddle/test/workload"
 )
 
 // kind is a fault. Its inject returns when the fault has been applied and undone.
@@ -212,25 +211,18 @@ func (r *round) loseQuorum() {
 
 // fill limits a stream until a worker has been refused a write.
 func (r *round) fill(name string) {
-	limit := func(bytes func(*jetstream.StreamInfo) int64) {
-		info := r.streamInfo(name)
-		info.Config.MaxBytes = bytes(info)
+	info := r.streamInfo(name)
+	limit := func(bytes int64) {
+		info.Config.MaxBytes = bytes
 		r.try("a new limit on "+name, func(ctx context.Context) error {
 			_, err := r.load.js.UpdateStream(ctx, info.Config)
 			return err
 		})
 	}
-	// The server meets a limit below a stream's size by deleting from its start, so the stream must
-	// not outgrow the margin before the limit is set.
-	func() {
-		r.load.sending.Lock()
-		defer r.load.sending.Unlock()
-		must(r.t, workload.AwaitDecided(r.t.Context(), r.load.js.Conn(), r.streamInfo(ns.LogStream()).State.LastSeq))
-		limit(func(info *jetstream.StreamInfo) int64 { return int64(info.State.Bytes) + 96<<10 })
-	}()
+	limit(int64(info.State.Bytes) + r.draw.Int64N(32<<10))
 	r.awaitMessage(`"err_code":10077`, false)
 	r.pause(0, pick(r, 0, time.Second, 3*time.Second))
-	limit(func(*jetstream.StreamInfo) int64 { return -1 })
+	limit(-1)
 }
 
 // corruptSnapshot damages the snapshot that the workers are about to start from.

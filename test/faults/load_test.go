@@ -32,9 +32,7 @@ var patient = []nats.Option{
 
 // load plays tenants and subclusters that send each event until it is acknowledged.
 type load struct {
-	js jetstream.JetStream
-	// sending is write-locked to keep the senders still.
-	sending sync.RWMutex
+	js      jetstream.JetStream
 	senders sync.WaitGroup
 	stop    context.CancelFunc
 	// stopBeating ends the heartbeats, which outlast stop.
@@ -142,8 +140,6 @@ func (l *load) sendAll(ctx context.Context, work <-chan []*nats.Msg) {
 // send repeats an event until it is acknowledged, so the log may get it more than once.
 func (l *load) send(ctx context.Context, m *nats.Msg) (seq uint64, err error) {
 	err = local.Await(ctx, "an acknowledgement", func() error {
-		l.sending.RLock()
-		defer l.sending.RUnlock()
 		l.mutex.Lock()
 		ctx, cancel := context.WithTimeout(l.connection, time.Second)
 		l.mutex.Unlock()
