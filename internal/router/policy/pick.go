@@ -2,6 +2,7 @@ package policy
 
 import (
 	"math/bits"
+	"slices"
 	"unicode/utf16"
 
 	"github.com/zeebo/xxh3"
@@ -58,25 +59,32 @@ func (v *Survey) draw() uint64 {
 	return Draw(app.Tenant.Name, app.Name, app.Attempt+1)
 }
 
-func (v *Survey) weighted() (chosen int) {
-	var sum uint64
-	for i := range v.candidates.All() {
-		sum += v.weights[i]
-	}
-	point := Below(v.draw(), sum)
-	for chosen = range v.candidates.All() {
-		if point < v.weights[chosen] {
-			break
+// wheel is the running sums of the weights of some candidates, kept because the next choice usually has the same.
+type wheel struct {
+	weights    *state.Weights
+	candidates state.Set
+	sums       []uint64
+	members    []int
+}
+
+func (v *Survey) weighted() int {
+	w := &v.wheel
+	if w.weights != v.weights || w.candidates != v.candidates {
+		w.weights, w.candidates, w.sums, w.members = v.weights, v.candidates, w.sums[:0], w.members[:0]
+		var sum uint64
+		for i := range v.candidates.All() {
+			sum += v.weights.Of[i]
+			w.sums, w.members = append(w.sums, sum), append(w.members, i)
 		}
-		point -= v.weights[chosen]
 	}
-	return chosen
+	at, _ := slices.BinarySearch(w.sums, 1+Below(v.draw(), w.sums[len(w.sums)-1]))
+	return w.members[at]
 }
 
 func (v *Survey) heaviest() int {
 	best := v.candidates.Nth(0)
 	for i := range v.candidates.All() {
-		if v.weights[i] > v.weights[best] {
+		if v.weights.Of[i] > v.weights.Of[best] {
 			best = i
 		}
 	}
@@ -149,7 +157,7 @@ func (v *Survey) rendezvous() int {
 	best, bestLog := -1, uint64(0)
 	for i := range v.candidates.All() {
 		log := negativeLog(Mix(queue, v.state.Subclusters[i].NameHash))
-		if best < 0 || v.weights[i]*bestLog > v.weights[best]*log {
+		if best < 0 || v.weights.Of[i]*bestLog > v.weights.Of[best]*log {
 			best, bestLog = i, log
 		}
 	}

@@ -62,7 +62,7 @@ type Survey struct {
 	policy     *state.Policy
 	together   int64
 	label      string
-	weights    []uint64 // nil when the rule ignores them
+	weights    *state.Weights // nil when the rule ignores them
 	preference state.Preference
 	cause      string // what is wrong with the work itself
 
@@ -76,6 +76,7 @@ type Survey struct {
 	unasked    bool // an ask's survey stopped at its first candidate
 	candidates state.Set
 	passed     state.Set
+	wheel      wheel
 	standings  [events.MaxSubclusters]standing // of those passed over
 }
 
@@ -124,7 +125,7 @@ func (v *Survey) stand(sub *state.Subcluster) standing {
 			return refused
 		}
 	}
-	if v.weights != nil && v.weights[sub.Index] == 0 {
+	if v.weights != nil && !v.weights.Positive.Has(sub.Index) {
 		return zeroWeight
 	}
 	if !v.policy.Fit {
@@ -182,21 +183,18 @@ func (v *Survey) passOver(i int, standing standing) {
 }
 
 func (v *Survey) considerAll() {
-	if v.narrowed {
-		v.considerSet(v.within)
-		return
-	}
-	// The usual case, in which nothing can bar a subcluster that surely has room, needs no call of stand.
-	plain := !v.barring && v.label == "" && v.together == 1
-	need, weights := v.Size.Vector, v.weights
-	for i, sub := range v.state.Subclusters {
-		pool := sub.Unlabelled
-		if plain && sub.Usable && (weights == nil || weights[i] != 0) && pool != nil && pool.Keep == nil && pool.Room.SurelyFits(need) {
-			v.candidates.Add(i)
-		} else {
-			v.consider(sub)
+	rest := state.FirstN(len(v.state.Subclusters))
+	if v.label == "" && v.together == 1 && !v.narrowed {
+		sure := v.state.Roomy(v.Size)
+		if v.weights != nil {
+			sure = sure.Intersect(v.weights.Positive)
 		}
+		if v.barring {
+			sure = sure.Without(v.blacklist).Without(v.refusal)
+		}
+		v.candidates, rest = v.candidates.Union(sure), rest.Without(sure)
 	}
+	v.considerSet(rest)
 }
 
 func (v *Survey) considerSet(set state.Set) {

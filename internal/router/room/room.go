@@ -112,10 +112,10 @@ func (r *Room) Holds(need resources.Vector, limit int64) int64 {
 	if limit <= 0 || !r.Fits(need, 1) {
 		return 0
 	}
-	limit = min(limit, HowMany(need, r.free))
 	if limit <= HowMany(need, r.sure) {
 		return limit
 	}
+	limit = min(limit, HowMany(need, r.free))
 	n := HowManyOn(r.runs, need, limit)
 	for _, b := range [...]*bins{&r.opened, &r.tracked} {
 		if n < limit {

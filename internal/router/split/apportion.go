@@ -20,7 +20,6 @@ type Claim struct {
 
 	weight uint64 // its pull; normalise makes it a share
 	has    int64  // what it holds already
-	limit  int64  // the most that it can add
 	owed   int64  // how far it is below the floor of its part
 	rest   uint64 // the fraction above that floor, as a share
 }
@@ -115,14 +114,16 @@ func catchUp(claims []Claim, n int64, draw uint64) {
 	}
 }
 
-// fill apportions n within the claims' limits, and returns what found no room. It reorders the claims.
-func fill(claims []Claim, n int64, draw uint64) int64 {
+// fill apportions n, of which a claim keeps as many as takes says, and returns what found no room. It
+// reorders the claims.
+func fill(claims []Claim, n int64, draw uint64, takes func(*Claim) int64) int64 {
 	for n > 0 && len(claims) > 0 {
 		apportion(claims, n, draw)
 		n = 0
 		for i := 0; i < len(claims); {
-			if c := &claims[i]; c.More >= c.limit {
-				n, c.More = n+c.More-c.limit, c.limit
+			c := &claims[i]
+			if taken := takes(c); taken < c.More {
+				n, c.More = n+c.More-taken, taken
 				last := len(claims) - 1
 				claims[i], claims[last] = claims[last], claims[i]
 				claims = claims[:last]

@@ -10,7 +10,7 @@ import (
 func randomClaims(random *rand.Rand) (claims []Claim, weights []uint64, sum uint64) {
 	for range 1 + random.IntN(12) {
 		weight := random.Uint64N(1 << random.IntN(33))
-		claims, weights, sum = append(claims, Claim{weight: weight, limit: math.MaxInt32}), append(weights, weight), sum+weight
+		claims, weights, sum = append(claims, Claim{weight: weight}), append(weights, weight), sum+weight
 	}
 	if sum == 0 {
 		return randomClaims(random)
@@ -94,15 +94,16 @@ func TestFillKeepsWithinLimitsAndUsesThemUp(t *testing.T) {
 	for range 20_000 {
 		claims, _, _ := randomClaims(random)
 		var room, dealt int64
+		limits := make([]int64, len(claims))
 		for i := range claims {
-			claims[i].limit, claims[i].has = random.Int64N(20), random.Int64N(10)
-			room += claims[i].limit
+			claims[i].Subcluster, claims[i].has, limits[i] = i, random.Int64N(10), random.Int64N(20)
+			room += limits[i]
 		}
 		n := 1 + random.Int64N(100)
-		left := fill(claims, n, random.Uint64())
+		left := fill(claims, n, random.Uint64(), func(c *Claim) int64 { return min(c.More, limits[c.Subcluster]) })
 		for _, c := range claims {
-			if dealt += c.More; c.More < 0 || c.More > c.limit {
-				t.Fatalf("a claim with room for %d gets %d", c.limit, c.More)
+			if dealt += c.More; c.More < 0 || c.More > limits[c.Subcluster] {
+				t.Fatalf("a claim with room for %d gets %d", limits[c.Subcluster], c.More)
 			}
 		}
 		if dealt != min(n, room) || dealt+left != n {

@@ -91,7 +91,7 @@ func (sp *Splitter) broadcast(owed int64) []Claim {
 // roomFor returns how many of n containers an open subcluster can take.
 func (sp *Splitter) roomFor(sub *state.Subcluster, n int64) int64 {
 	app := sp.demand.App
-	if n == 1 || !app.Policy().Fit {
+	if n <= 1 || !app.Policy().Fit {
 		return n
 	}
 	pool := sub.Pool(app.Label())
@@ -102,21 +102,18 @@ func (sp *Splitter) roomFor(sub *state.Subcluster, n int64) int64 {
 }
 
 func (sp *Splitter) fill(claims []Claim, n int64, draw uint64) int64 {
-	for i := range claims {
-		c := &claims[i]
-		sub := sp.state.Subclusters[c.Subcluster]
-		c.limit = sp.roomFor(sub, n)
-		if part := sp.demand.Part(sub); part != nil {
-			c.has = int64(part.Matched) + int64(part.Outstanding())
+	for i := 0; i < len(claims) && len(sp.demand.Parts) > 0; i++ {
+		if part := sp.demand.Part(sp.state.Subclusters[claims[i].Subcluster]); part != nil {
+			claims[i].has = int64(part.Matched) + int64(part.Outstanding())
 		}
 	}
-	return fill(claims, n, draw)
+	return fill(claims, n, draw, func(c *Claim) int64 { return sp.roomFor(sp.state.Subclusters[c.Subcluster], c.More) })
 }
 
 // claimByHeadroom gives each subcluster alpha times its share of the free memory, and the rest by weight.
 func (sp *Splitter) claimByHeadroom(subclusters state.Set) {
 	app := sp.demand.App
-	weights, label := sp.state.SplitWeights(app.Queue.Account), app.Label()
+	weights, label := sp.state.SplitWeights(app.Queue.Account).Of, app.Label()
 	first := len(sp.claims)
 	var memory, weight uint64
 	for i := range subclusters.All() {
@@ -160,14 +157,14 @@ func (sp *Splitter) Withdraw(d *state.Demand) []Claim {
 	excess := -wanted
 	for i := range d.Parts {
 		part := &d.Parts[i]
-		c := Claim{Subcluster: part.Subcluster.Index, limit: int64(part.Outstanding())}
+		c, owed := Claim{Subcluster: part.Subcluster.Index}, int64(part.Outstanding())
 		switch {
 		case sp.Evacuating(d, part):
-			c.More = c.limit
+			c.More = owed
 		case d.Details().Broadcast:
-			c.More = max(c.limit-wanted, 0)
+			c.More = max(owed-wanted, 0)
 		default:
-			c.weight, excess = uint64(c.limit), excess+c.limit
+			c.weight, excess = uint64(owed), excess+owed
 		}
 		sp.claims = append(sp.claims, c)
 	}
@@ -177,7 +174,9 @@ func (sp *Splitter) Withdraw(d *state.Demand) []Claim {
 		if owing < 0 {
 			owing = len(sp.claims)
 		}
-		fill(sp.claims[:owing], excess, sp.draw)
+		fill(sp.claims[:owing], excess, sp.draw, func(c *Claim) int64 {
+			return min(c.More, int64(d.Part(sp.state.Subclusters[c.Subcluster]).Outstanding()))
+		})
 	}
 	for i := range sp.claims {
 		sp.claims[i].More = -sp.claims[i].More

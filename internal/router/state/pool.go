@@ -81,7 +81,7 @@ func (p *Pool) countKind(size *Size, n int64) {
 
 // editPool returns a pool that is about to change, making it if need be.
 func (sub *Subcluster) editPool(label string) *Pool {
-	sub.Version++
+	sub.changed()
 	pool := sub.Pool(label)
 	if pool == nil {
 		pool = &Pool{Subcluster: sub, Label: label, kindIndex: map[*Size]int{}}

@@ -33,7 +33,7 @@ type Account struct {
 
 	Keep *Keep
 
-	weights, splitWeights []uint64 // by subcluster index; nil until needed
+	weights, splitWeights *Weights // nil until needed
 
 	shelf  shelf  // the work that waits for quota
 	party  *party // of its queues together, when the entry sets a share
@@ -62,27 +62,36 @@ func (a *Account) setQuota(s *State) {
 	}
 }
 
-// Weights returns the routing weight of each subcluster, by index.
-func (s *State) Weights(a *Account) []uint64 {
+// Weights is a table of weights for the subclusters that there are now. It never changes.
+type Weights struct {
+	Of       []uint64 // by subcluster index
+	Positive Set
+}
+
+// Weights returns an entry's weights for routing.
+func (s *State) Weights(a *Account) *Weights {
 	if a.weights == nil {
-		a.weights = s.weightsByIndex(a.Policy.Weights)
+		a.weights = s.indexWeights(a.Policy.Weights)
 	}
 	return a.weights
 }
 
-// SplitWeights returns the splitting weight of each subcluster, by index.
-func (s *State) SplitWeights(a *Account) []uint64 {
+// SplitWeights returns an entry's weights for splitting.
+func (s *State) SplitWeights(a *Account) *Weights {
 	if a.splitWeights == nil {
-		a.splitWeights = s.weightsByIndex(a.Policy.SplitWeights)
+		a.splitWeights = s.indexWeights(a.Policy.SplitWeights)
 	}
 	return a.splitWeights
 }
 
-func (s *State) weightsByIndex(table config.Weights) []uint64 {
-	weights := make([]uint64, len(s.Subclusters))
+func (s *State) indexWeights(table config.Weights) *Weights {
+	weights := &Weights{Of: make([]uint64, len(s.Subclusters))}
 	for i, sub := range s.Subclusters {
-		if weights[i] = table[sub.Name]; table == nil {
-			weights[i] = 1
+		if weights.Of[i] = table[sub.Name]; table == nil {
+			weights.Of[i] = 1
+		}
+		if weights.Of[i] > 0 {
+			weights.Positive.Add(i)
 		}
 	}
 	return weights

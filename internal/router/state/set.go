@@ -46,6 +46,22 @@ func (s Set) Intersect(t Set) Set {
 	return s
 }
 
+// Without returns the members that are not in another set.
+func (s Set) Without(t Set) Set {
+	for i := range s {
+		s[i] &^= t[i]
+	}
+	return s
+}
+
+// FirstN returns the set of the subclusters from 0 to n-1.
+func FirstN(n int) (s Set) {
+	for i := range s {
+		s[i] = 1<<min(max(n-64*i, 0), 64) - 1
+	}
+	return s
+}
+
 // All yields the members in order, which is the order of their names.
 func (s Set) All() iter.Seq[int] {
 	return func(yield func(int) bool) {

@@ -76,6 +76,7 @@ type State struct {
 	Subclusters []*Subcluster // by name
 	byName      map[string]*Subcluster
 	Capacity    resources.Vector // of all running nodes
+	roomy       roomy
 	nodeCount   int
 	// Unannounced is true when some subcluster's state may differ from what was last published.
 	Unannounced bool

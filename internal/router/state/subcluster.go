@@ -25,6 +25,7 @@ type Subcluster struct {
 	Pools     map[string]*Pool
 	Residents btree.Map[uint64, *App] // the applications whose live attempt has been sent here
 
+	roomy *roomy
 	work  int // applications whose home it is, and parts with containers that run or are owed
 	nodes map[string]*Node
 	loads map[string]*nodeLoad
@@ -110,7 +111,7 @@ func (s *State) ensureSubcluster(name string) *Subcluster {
 	}
 	sub := &Subcluster{
 		Standing: Standing{Name: name, Announced: events.SubclusterInactive}, State: events.SubclusterInactive,
-		NameHash: HashName(name), Pools: map[string]*Pool{}, nodes: map[string]*Node{}, loads: map[string]*nodeLoad{},
+		NameHash: HashName(name), roomy: &s.roomy, Pools: map[string]*Pool{}, nodes: map[string]*Node{}, loads: map[string]*nodeLoad{},
 	}
 	at, _ := slices.BinarySearchFunc(s.Subclusters, name, func(sub *Subcluster, name string) int { return cmp.Compare(sub.Name, name) })
 	s.Subclusters = slices.Insert(s.Subclusters, at, sub)
@@ -121,6 +122,7 @@ func (s *State) ensureSubcluster(name string) *Subcluster {
 	for _, account := range s.accounts {
 		account.weights, account.splitWeights = nil, nil
 	}
+	s.roomy = roomy{}
 	s.Waiting.doubtAll = true
 	s.relocate(true)
 	return sub
@@ -149,7 +151,7 @@ func (s *State) restate(sub *Subcluster, cause events.Reason) {
 		return
 	}
 	sub.Cause = cause
-	sub.Version++
+	sub.changed()
 	s.Unannounced = true
 	if cause != events.ReasonDrained {
 		s.review()

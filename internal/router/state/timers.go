@@ -46,6 +46,7 @@ func (s *State) watchForGap(at time.Time) {
 
 func (s *State) recordTick(at time.Time, tick *events.Tick) {
 	s.LastTick = at.UTC()
+	s.roomy = roomy{} // or one very large request would leave it useless
 	s.Now = Later(s.Now, time.Duration(min(max(tick.ElapsedMillis, 0), math.MaxInt64/int64(time.Millisecond)))*time.Millisecond)
 	s.checkDiscovery()
 	s.expireMarks()
