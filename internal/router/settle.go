@@ -103,7 +103,8 @@ func (r *Router) news(d *state.Demand) bool {
 		return true
 	}
 	told, now := d.Waiter.Reason(), r.survey.Reason
-	return told != now && !(awaitsRoom(told) && awaitsRoom(now)) && now != events.ReasonStaleView
+	same := told == now || awaitsRoom(told) && awaitsRoom(now)
+	return !same && now != events.ReasonStaleView
 }
 
 // review tells waiting work of a new reason, or rejects it. It reports whether it got through all.
