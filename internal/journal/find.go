@@ -127,6 +127,9 @@ func (j *Journal) CommitOf(ctx context.Context, input uint64) (Commit, error) {
 	for low, high := uint64(1), best.Seq; low < high && best.LastInput >= input && best.FirstInput() > input; {
 		middle := low + (high-low)/2
 		record, found, err := j.get(ctx, j.names.decisions, lookup{Seq: middle, Next: j.names.commit})
+		for err == nil && found && !j.names.isRecord(&record) {
+			record, found, err = j.get(ctx, j.names.decisions, lookup{Seq: record.Seq + 1, Next: j.names.commit})
+		}
 		if err != nil {
 			return Commit{}, err
 		}

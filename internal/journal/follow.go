@@ -136,7 +136,7 @@ func (f *Follower) Next(ctx context.Context) (*Committed, error) {
 
 // readCommit reads outputs up to the next commit record, and checks that the record continues the chain.
 func (f *Follower) readCommit(ctx context.Context) error {
-	isRecord := func(e Entry) bool { return e.Subject == f.names.commit }
+	isRecord := func(e Entry) bool { return f.names.isRecord(&e) }
 	at := slices.IndexFunc(f.unread, isRecord)
 	for ; at < 0; at = slices.IndexFunc(f.unread, isRecord) {
 		f.outputs, f.unread = append(f.outputs, f.unread...), nil

@@ -87,10 +87,10 @@ func (j *Journal) nextSegment(ctx context.Context) (*segment, error) {
 }
 
 func (j *Journal) parseMark(mark *Entry) (uint64, error) {
-	if len(mark.Data) > 0 && mark.Data[0] > Format {
-		return 0, ErrNewerFormat
-	}
-	if len(mark.Data) > 0 {
+	if len(mark.Data) > 0 && mark.Data[0] <= maxFormat {
+		if mark.Data[0] > Format {
+			return 0, ErrNewerFormat
+		}
 		if through, n := binary.Uvarint(mark.Data[1:]); n > 0 {
 			return through, nil
 		}
@@ -161,6 +161,9 @@ func (l *Leader) keepIndex(ctx context.Context) error {
 // scanCommits visits the commit records after a sequence, without their inputs and outputs.
 func (j *Journal) scanCommits(ctx context.Context, after uint64, visit func(*Commit) error) error {
 	return j.scan(ctx, j.names.decisions, j.names.commit, after, func(e *Entry) error {
+		if !j.names.isRecord(e) {
+			return nil
+		}
 		c, err := j.names.readCommit(e)
 		if err != nil {
 			return err

@@ -31,19 +31,38 @@ type Leader struct {
 
 // Head reads the last commit from the stream leader. It is zero when there has never been one.
 func (j *Journal) Head(ctx context.Context) (Commit, error) {
-	entry, found, err := j.get(ctx, j.names.decisions, lookup{Last: j.names.commit})
+	head, _, err := j.headAndFence(ctx)
+	return head, err
+}
+
+// headAndFence also returns the sequence that the next commit has to expect. That is the head's own,
+// unless something that is no record has followed it on its subject.
+func (j *Journal) headAndFence(ctx context.Context) (head Commit, fence uint64, err error) {
+	last, found, err := j.get(ctx, j.names.decisions, lookup{Last: j.names.commit})
+	fence, found = last.Seq, found && j.names.isRecord(&last)
+	// Streams are read forwards only, so the search starts further back each time.
+	for after, reach := fence, uint64(64); err == nil && !found && after > 0; reach *= 8 {
+		after -= min(after, reach)
+		err = j.scan(ctx, j.names.decisions, j.names.commit, after, func(e *Entry) error {
+			if fence = e.Seq; j.names.isRecord(e) {
+				last, found = *e, true
+			}
+			return nil
+		})
+	}
 	if err != nil {
-		return Commit{}, err
+		return Commit{}, 0, err
 	}
 	if found {
-		return j.names.readCommit(&entry)
+		head, err = j.names.readCommit(&last)
+		return head, fence, err
 	}
 	extent, err := j.DecisionExtent(ctx)
 	if err == nil && extent.First > 1 {
 		err = broken(FaultGap, j.names.decisions, 1,
 			"%s has been purged of its commit records, so it is unknown what was decided; restore it from a backup", j.names.decisions)
 	}
-	return Commit{}, err
+	return Commit{}, fence, err
 }
 
 // Claim takes the lead, provided that head, the last commit that the caller has recorded, is still
@@ -53,6 +72,9 @@ func (j *Journal) Claim(ctx context.Context, head Commit, worker string, rules i
 		if err := j.checkUnused(ctx); err != nil {
 			return nil, err
 		}
+	}
+	if err := j.checkEnd(ctx, head); err != nil {
+		return nil, err
 	}
 	limit := BatchLimit(ctx, j.nc, j.names.commit)
 	if limit <= events.MaxStepOutputs {
@@ -90,6 +112,16 @@ func (j *Journal) checkUnused(ctx context.Context) error {
 	return nil
 }
 
+// checkEnd refuses to go on from a commit when the last message after it has been deleted. If that was
+// a record, its inputs would be decided a second time.
+func (j *Journal) checkEnd(ctx context.Context, head Commit) error {
+	extent, err := j.DecisionExtent(ctx)
+	if err == nil && extent.Last > head.Seq {
+		_, err = j.mustGet(ctx, j.names.decisions, extent.Last)
+	}
+	return err
+}
+
 // Head returns the leader's last acknowledged commit. It belongs to the goroutine that commits.
 func (l *Leader) Head() Commit { return l.head }
 
@@ -107,14 +139,15 @@ func (l *Leader) Commit(ctx context.Context, b *Batch) (Commit, error) {
 		return Commit{}, err
 	}
 	j := l.j
-	messages := append(b.outputs, events.Message{Subject: j.names.commit, Header: expecting("", l.head.Seq), Data: record})
+	messages, expected := append(b.outputs, events.Message{Subject: j.names.commit, Data: record}), l.head.Seq
 	err = j.retry(ctx, "commit", func() error {
+		messages[len(messages)-1].Header = expecting("", expected)
 		var failure error
 		next.Seq, failure = j.publish(ctx, messages)
 		if failure == nil {
 			return nil
 		}
-		head, err := j.Head(ctx)
+		head, fence, err := j.headAndFence(ctx)
 		switch {
 		case err != nil:
 			return err
@@ -123,6 +156,9 @@ func (l *Leader) Commit(ctx context.Context, b *Batch) (Commit, error) {
 			return nil
 		case head.Hash != l.head.Hash:
 			return ErrFenced
+		case fence > expected:
+			expected = fence
+			return fmt.Errorf("something other than a worker has written to %s", j.names.commit)
 		case codeOf(failure) == jetstream.JSErrCodeStreamWrongLastSequence && head.Seq == l.head.Seq:
 			return errors.New("the fence refused a commit that follows the head") // a new stream leader is catching up
 		}

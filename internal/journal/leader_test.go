@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"math"
 	"net"
 	"slices"
 	"strings"
@@ -128,6 +129,22 @@ func TestRecordsAndBatchesStayWithinTheirByteLimits(t *testing.T) {
 		if c := must(r.leader.Commit(r.ctx, b)); c.InputCount() < 2 || c.InputCount() > 10 || len(c.Rooms) > 0 {
 			t.Errorf("%s: %d inputs, %d room logs", name, c.InputCount(), len(c.Rooms))
 		}
+	}
+}
+
+func TestTheLargestStepFitsARecord(t *testing.T) {
+	r := start(t)
+	entry := must(r.Inputs(r.ctx, []uint64{r.submit("a")}))[0]
+	name := strings.Repeat("x", events.MaxNameBytes)
+	note := events.Note{Kind: math.MaxUint8, Before: events.MaxStepOutputs, Tenant: name, App: name, Subcluster: name, ID: math.MaxInt64, Value: math.MinInt64}
+	b := r.NewBatch()
+	b.Add(&entry, entry.Input(ns), &events.Decision{Notes: slices.Repeat([]events.Note{note}, events.MaxStepOutputs)})
+	for size := 1 << 20; size > 0; size /= 2 {
+		b.AddRooms(make([]byte, size))
+	}
+	must(r.leader.Commit(r.ctx, b))
+	if head := must(r.Head(r.ctx)); len(head.Notes[0].Notes) != events.MaxStepOutputs || len(head.Rooms) == 0 {
+		t.Errorf("%d notes and %d room logs", len(head.Notes[0].Notes), len(head.Rooms))
 	}
 }
 

@@ -48,6 +48,9 @@ func (c *consumer) delete(nc *nats.Conn, stream string) {
 // awaitPull handles one message from the consumer, of whatever kind.
 func (r *Reader) awaitPull(ctx context.Context) error {
 	if r.consumer == nil {
+		if err := r.checkTail(ctx); err != nil {
+			return err
+		}
 		if err := r.connect(ctx); err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"unicode/utf8"
 )
 
 // Reader reads a stream in order, and never skips a sequence silently. One goroutine uses it.
@@ -21,6 +22,8 @@ type Reader struct {
 	known   uint64 // messages up to here are known to have been stored, so waiting for them is no use
 	pending uint64 // the server's count of what follows the last message received
 	failure error  // returned once the buffer is empty
+	// lastNanos is the timestamp of the message before next, or 0 if that is not known.
+	lastNanos int64
 
 	buffer   []Entry
 	buffered int // bytes of data
@@ -30,6 +33,13 @@ type Reader struct {
 
 // ReadLog returns a reader of the inputs after a sequence.
 func (j *Journal) ReadLog(after uint64) *Reader { return j.read(j.names.log, "", after) }
+
+// ReadUndecided returns a reader of the inputs after a commit's, which fails if the log has lost those.
+func (j *Journal) ReadUndecided(head Commit) *Reader {
+	r := j.ReadLog(head.LastInput)
+	r.lastNanos = head.LastInputNanos
+	return r
+}
 
 // ReadDecisions returns a reader of the decision stream after a sequence. With a filter it returns
 // only the messages on those subjects, and cannot notice gaps.
@@ -95,8 +105,31 @@ func (r *Reader) accept(e Entry) {
 	case e.Seq > r.next && r.filter == "":
 		r.failure = gap(r.stream, r.next, e.Seq-1)
 	default:
-		r.next, r.buffered, r.buffer = e.Seq+1, r.buffered+len(e.Data), append(r.buffer, e)
+		if !utf8.ValidString(e.Subject) { // a get, whose answer is JSON, can only show it this way
+			e.Subject = string([]rune(e.Subject))
+		}
+		r.next, r.lastNanos = e.Seq+1, e.Time.UnixNano()
+		r.buffered, r.buffer = r.buffered+len(e.Data), append(r.buffer, e)
 	}
+}
+
+// checkTail fails if the stream has lost the last message read, as a server that does not sync may in
+// a power cut. It then gives out those sequences again, and the reader would miss what they hold.
+func (r *Reader) checkTail(ctx context.Context) error {
+	if r.lastNanos == 0 {
+		return nil
+	}
+	seq := r.next - 1
+	last, found, err := r.j.get(ctx, r.stream, lookup{Seq: seq})
+	if err != nil || found && last.Time.UnixNano() == r.lastNanos {
+		return err
+	}
+	if !found { // it may only have been trimmed
+		if extent, err := r.j.extent(ctx, r.stream); err != nil || extent.Last >= seq {
+			return err
+		}
+	}
+	return broken(FaultGap, r.stream, seq, "%s has lost its end: sequence %d is no longer the message that was read", r.stream, seq)
 }
 
 // askLeader settles what comes next when the quick way yields nothing. It reports whether there is

@@ -17,6 +17,9 @@ import (
 // Format is the version of commit records, snapshots and the index that this release writes.
 const Format = 1
 
+// maxFormat is the last version that any release may use. No text begins with so low a byte.
+const maxFormat = '\t' - 1
+
 // Hash is a link of the chain. It covers a commit's inputs, outputs and record, and the link before.
 type Hash [sha256.Size]byte
 
@@ -143,6 +146,12 @@ var decoding = func() cbor.DecMode {
 	}
 	return mode
 }()
+
+// isRecord tells a commit record, which begins with its format, from the text that anybody else may
+// have sent to that subject: an acknowledgement that was asked for there, or a slip of the hand.
+func (n *names) isRecord(e *Entry) bool {
+	return e.Subject == n.commit && len(e.Data) > 0 && e.Data[0] <= maxFormat
+}
 
 // parseCommit reads a commit record. It checks its shape, but not its hash.
 func parseCommit(e *Entry) (Commit, error) {

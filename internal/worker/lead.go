@@ -52,7 +52,7 @@ func (w *Worker) lead(ctx context.Context, s *state, leader *journal.Leader) err
 		t.emptied <- &pending{batch: w.journal.NewBatch()}
 	}
 	stepper := &stepper{term: t, state: s}
-	from := s.head.LastInput
+	from := s.head
 
 	stages, running := errgroup.WithContext(ctx)
 	for _, stage := range []func(context.Context) error{

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -71,6 +72,28 @@ func (s *snapshot) needed() []uint64 {
 		}
 	}
 	return seqs
+}
+
+// openConfigParts lists the parts of a config that stand unfinished at an input. A snapshot there needs
+// them too, or trimming would cut the config in two.
+func (w *Worker) openConfigParts(ctx context.Context, last uint64) (seqs []uint64, err error) {
+	for seq := last; seq > 0; seq-- {
+		entries, err := w.journal.Inputs(ctx, []uint64{seq})
+		if errors.Is(err, journal.ErrBroken) { // trimmed, so no config in the making begins there
+			break
+		}
+		if err != nil {
+			return nil, err
+		}
+		part, ok := entries[0].Input(w.ns).Data.(*events.ConfigPart)
+		if !ok {
+			break
+		}
+		if seqs = append(seqs, seq); part.Index == 0 {
+			break
+		}
+	}
+	return seqs, nil
 }
 
 // snapshotter is the step stage's part in snapshots. There is one under way at most.
@@ -162,7 +185,11 @@ func (t *term) saveSnapshots(ctx context.Context) error {
 // either way.
 func (w *Worker) saveSnapshot(ctx context.Context, at journal.Commit, copied *snapshot) time.Duration {
 	began := time.Now()
-	info, err := w.journal.SaveSnapshot(ctx, at, copied.needed(), copied.state)
+	var info journal.SnapshotInfo
+	parts, err := w.openConfigParts(ctx, at.LastInput)
+	if err == nil {
+		info, err = w.journal.SaveSnapshot(ctx, at, append(copied.needed(), parts...), copied.state)
+	}
 	if err != nil {
 		if ctx.Err() == nil {
 			w.telemetry.SnapshotLost(telemetry.SnapshotFailed)

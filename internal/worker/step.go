@@ -33,9 +33,9 @@ type chunk struct {
 	snapshot *snapshot
 }
 
-// read is the first stage. It reads and decodes the inputs after a sequence.
-func (t *term) read(ctx context.Context, after uint64) error {
-	reader := t.journal.ReadLog(after)
+// read is the first stage. It reads and decodes the inputs after a commit's.
+func (t *term) read(ctx context.Context, after journal.Commit) error {
+	reader := t.journal.ReadUndecided(after)
 	defer reader.Close()
 	for {
 		entries, err := reader.Next(ctx, chunkInputs)

@@ -59,15 +59,21 @@ func TestSnapshotsTakenUnderLoadRestoreTheSameState(t *testing.T) {
 	f.checkPlacedOnce()
 }
 
-func TestLongTailIsSnapshottedUnasked(t *testing.T) {
-	f := newFederation(t)
-	f.lead(worker.Options{})
+// submitLongTail submits 420 large applications, which are just enough to be worth a snapshot.
+func (f *federation) submitLongTail() (last uint64) {
 	large := submission("")
 	large.Payload = []byte(`"` + strings.Repeat("x", 250<<10) + `"`)
 	for i := range 420 {
 		large.App = fmt.Sprint("large-", i)
-		f.send(large)
+		last = f.send(large)
 	}
+	return last
+}
+
+func TestLongTailIsSnapshottedUnasked(t *testing.T) {
+	f := newFederation(t)
+	f.lead(worker.Options{})
+	f.submitLongTail()
 	if snapshot := f.awaitSnapshot(1); len(snapshot.Needed) < 380 {
 		t.Errorf("the snapshot keeps %d payloads", len(snapshot.Needed))
 	}

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"time"
@@ -12,6 +13,8 @@ const (
 	minTrimPeriod = time.Second
 	// pruneEvery is the longest between two trims, which also delete snapshots that are no longer needed.
 	pruneEvery = time.Minute
+	// maxTrialBytes is the size of a state, uncompressed, from which trimming does not try to restore it.
+	maxTrialBytes = 8 << 20
 )
 
 // trimPeriod is how often to snapshot and trim so that the streams hold little more than the history.
@@ -49,12 +52,24 @@ func (w *Worker) keepTrimmed(ctx context.Context) {
 }
 
 func (w *Worker) trim(ctx context.Context, history time.Duration) error {
-	trimmed, err := w.journal.Trim(ctx, history, func(snapshot io.Reader) error {
-		_, err := restoreRouter(snapshot)
-		return err
-	})
+	trimmed, err := w.journal.Trim(ctx, history, verifyState)
 	if err == nil && trimmed.Base.Seq != 0 {
 		w.log.Info("trimmed the streams", "log_seq", trimmed.Base.LastInput, "history", history)
+	}
+	return err
+}
+
+// verifyState proves a snapshot's state before the streams are cut back to it. A small one is restored.
+// A large one is only read to its end, which checks its checksum: a second router beside the live one
+// would double the worker's memory.
+func verifyState(snapshot io.Reader) error {
+	state, err := io.ReadAll(io.LimitReader(snapshot, maxTrialBytes))
+	switch {
+	case err != nil:
+	case len(state) < maxTrialBytes:
+		_, err = restoreRouter(bytes.NewReader(state))
+	default:
+		_, err = io.Copy(io.Discard, snapshot)
 	}
 	return err
 }
