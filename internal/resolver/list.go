@@ -43,11 +43,12 @@ func ParseList(file string, text []byte) (machines []Machine, skipped []*textfil
 		return nil, nil, fmt.Errorf("%s is empty; to list no machines, put a # comment in it", file)
 	}
 	layout := columns{node: 0, subcluster: 1, rack: 2, count: 3}
+	headed := false
 	for row := range textfile.Rows(text) {
 		// Only a repeat of the header is looked for among the machines, as when two exports were joined.
 		if len(machines) == 0 || isHeading(row.Cell(layout.node), nodeHeadings) {
 			if header, ok := readHeader(row); ok {
-				if layout = header; len(machines) == 0 {
+				if layout, headed = header, true; len(machines) == 0 {
 					skipped = nil // a title
 				}
 				continue
@@ -67,7 +68,28 @@ func ParseList(file string, text []byte) (machines []Machine, skipped []*textfil
 			machines = append(machines, m)
 		}
 	}
+	if !headed {
+		if err := checkColumnOrder(machines); err != nil {
+			return nil, skipped, fmt.Errorf("%s: %w", file, err)
+		}
+	}
 	return machines, skipped, nil
+}
+
+// checkColumnOrder refuses a list whose nodes are evidently not in its first column: that column keeps
+// repeating, and another has more names than it. A single repeat proves nothing, since a node may have moved.
+func checkColumnOrder(machines []Machine) error {
+	const sampleRows = 1000
+	sample := machines[:min(len(machines), sampleRows)]
+	nodes, subclusters, racks := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	for _, m := range sample {
+		nodes[m.Node], subclusters[m.Subcluster], racks[m.Rack] = true, true, true
+	}
+	if len(sample)-len(nodes) < 2 || len(nodes) >= max(len(subclusters), len(racks)) {
+		return nil
+	}
+	return fmt.Errorf("the columns seem to be in another order, since the first %d rows give fewer nodes (%d) than subclusters (%d) "+
+		"or racks (%d): write node,subcluster,rack, or name the columns in a header", len(sample), len(nodes), len(subclusters), len(racks))
 }
 
 // columns says where a row has each field. rack is -1 under a header that names none.

@@ -136,6 +136,25 @@ func TestABadListNamesTheLineAndCause(t *testing.T) {
 	}
 }
 
+func TestReorderedColumnsNeedAHeader(t *testing.T) {
+	for header, rows := range map[string]string{
+		"subcluster,node,rack": "east,n1,/r1\neast,n2,/r1\nwest,n3,/r2\nwest,n4,/r2\n",
+		"rack,subcluster,node": "r1,east,n1\nr1,east,n2\nr2,west,n3\nr2,west,n4\n",
+	} {
+		if _, err := readList(t, rows); !strings.Contains(fmt.Sprint(err), "another order") {
+			t.Errorf("%s without its header: got %v", header, err)
+		}
+		if machines, err := readList(t, header+"\n"+rows); err != nil || machines[3].Node != "n4" {
+			t.Errorf("%s: got %v, %v", header, machines, err)
+		}
+	}
+	for _, moved := range []string{"n1,east,/r1\nn1,west,/r2\n", "n1,east,/r1\nn2,east,/r1\nn1,west,/r2\nn2,west,/r2\n"} {
+		if _, err := readList(t, moved); err != nil {
+			t.Errorf("nodes that moved: %v", err)
+		}
+	}
+}
+
 func TestAnEmptyFileIsNotAnEmptyList(t *testing.T) {
 	if _, err := readList(t, "\n"); err == nil {
 		t.Error("accepted an empty file")
