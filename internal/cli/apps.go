@@ -107,7 +107,7 @@ func printApps(s *session.Session, apps []events.AppStatus) error {
 			running = fmt.Sprintf("%d/%d", app.Running, app.Wanted)
 		}
 		if app.State == events.StateHeld {
-			waited = seconds(app.WaitSeconds)
+			waited = describe.Seconds(app.WaitSeconds)
 		}
 		table.Row(app.Tenant, app.App, app.Queue, appStyles[app.State].Of(app.State), app.Reason, app.Subcluster,
 			attempt, running, waited, describe.Resource(app.Resource))

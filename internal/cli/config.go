@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"maps"
 	"slices"
 
@@ -22,25 +21,12 @@ type configCommands struct {
 	Import  yarncmd.ConfigImport `cmd:"" help:"Print a config made from YARN's files."`
 }
 
-// fileFlags names one file, as an argument or with --file.
-type fileFlags struct {
-	Argument string `arg:"" optional:"" name:"file" help:"The file; - is standard input."`
-	File     string `short:"f" aliases:"config" hidden:""`
-}
-
-func (f *fileFlags) path() (string, error) {
-	if (f.Argument == "") == (f.File == "") {
-		return "", errors.New("name one file, or - for standard input")
-	}
-	return f.Argument + f.File, nil
-}
-
 func (f *fileFlags) loadConfig(s *session.Session) (*config.Config, error) {
 	path, err := f.path()
 	if err != nil {
 		return nil, err
 	}
-	text, err := readText(s, path, config.MaxDocumentBytes)
+	text, err := s.ReadText(path, config.MaxDocumentBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -71,6 +57,11 @@ func (cmd *configCheckCommand) Run(s *session.Session) error {
 	}
 	s.Printf("%s: %s, %s, hash %s\n", session.Green.Of("valid"),
 		describe.Count(len(queues), "queue rule"), describe.Count(len(checked.Machines), "listed machine"), shortHash(checked.Hash()))
+	if len(checked.Machines) > 0 {
+		// A short list with its columns in another order can pass every check, but shows here.
+		first := checked.Machines[0]
+		s.Printf("the first machine is node %q of subcluster %q, in rack %q\n", first.Node, first.Subcluster, first.Rack)
+	}
 	return nil
 }
 
@@ -107,11 +98,8 @@ func (cmd *configApplyCommand) Run(s *session.Session) error {
 	}
 	ctx, cancel := s.WithTimeout()
 	defer cancel()
-	seq, caused, err := c.Decide(ctx, messages...)
+	decided, err := decide(ctx, c, messages...)
 	if err != nil {
-		return undecided(seq, err)
-	}
-	if err := (&answer{seq, caused}).refusal(); err != nil {
 		return err
 	}
 
@@ -120,7 +108,7 @@ func (cmd *configApplyCommand) Run(s *session.Session) error {
 		Hash    string `json:"hash"`
 		Changed bool   `json:"changed"`
 	}{Hash: applied.Hash()}
-	for _, event := range caused {
+	for _, event := range decided.Events {
 		if changed, ok := event.Data.(*events.ConfigChanged); ok {
 			result.Version, result.Changed = changed.Version, true
 		}
@@ -208,7 +196,7 @@ func (*configHistoryCommand) Run(s *session.Session) error {
 		if v.Version == reply.InForce {
 			state = session.Green.Of("in force")
 		}
-		table.Row(v.Version, timestamp(v.Time), v.Operator, v.Seq, shortHash(v.Hash), state)
+		table.Row(v.Version, describe.Time(v.Time), v.Operator, v.Seq, shortHash(v.Hash), state)
 	}
 	return table.Flush()
 }

@@ -118,3 +118,16 @@ func parsePayload(text string) (jsontext.Value, error) {
 	}
 	return jsontext.Value(text), nil
 }
+
+// fileFlags names one file, as an argument or with --file.
+type fileFlags struct {
+	Argument string `arg:"" optional:"" name:"file" help:"The file; - is standard input."`
+	File     string `short:"f" aliases:"config" hidden:""`
+}
+
+func (f *fileFlags) path() (string, error) {
+	if (f.Argument == "") == (f.File == "") {
+		return "", errors.New("name one file, or - for standard input")
+	}
+	return f.Argument + f.File, nil
+}

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"path/filepath"
+	"slices"
 
-	"github.com/heddle-io/heddle/internal/cli/describe"
 	"github.com/heddle-io/heddle/internal/cli/session"
 	"github.com/heddle-io/heddle/internal/client"
 	"github.com/heddle-io/heddle/internal/events"
@@ -22,6 +22,9 @@ type inputFlags struct {
 	envelope events.Envelope
 }
 
+// eventFileEndings make the argument a file. As a name, job.yaml would be submitted with the default size.
+var eventFileEndings = []string{".json", ".yaml", ".yml"}
+
 // begin returns the event's data as far as --file and the application's name give it. The tenant is
 // left empty unless one of them names it.
 func begin[T any, Data interface {
@@ -29,6 +32,9 @@ func begin[T any, Data interface {
 	events.InputData
 }](s *session.Session, f *inputFlags, defaults map[string]any) (data Data, tenant, app string, err error) {
 	data = new(T)
+	if f.File == "" && slices.Contains(eventFileEndings, filepath.Ext(f.Argument)) {
+		f.File, f.Argument = f.Argument, ""
+	}
 	if f.File != "" {
 		read, err := f.readData(s, data, defaults)
 		if err != nil {
@@ -71,12 +77,6 @@ func encode(ns events.Namespace, envelope events.Envelope, data events.InputData
 	return message, ns.Check(message)
 }
 
-// answer is what one input caused. It is the JSON result of the commands that may cause several events, or none.
-type answer struct {
-	LogSeq uint64         `json:"log_seq"`
-	Events []client.Event `json:"events"`
-}
-
 // send logs a tenant's event and waits for what it causes. With --no-wait it prints the sequence and
 // returns no answer.
 func (f *inputFlags) send(ctx context.Context, s *session.Session, c *client.Client, tenant string, message events.Message) (*answer, error) {
@@ -92,59 +92,4 @@ func (f *inputFlags) send(ctx context.Context, s *session.Session, c *client.Cli
 	}
 	caused, err := c.TenantDecision(ctx, tenant, seq)
 	return &answer{seq, caused}, undecided(seq, err)
-}
-
-// undecided adds to a failed wait that the input is not lost, if it was logged.
-func undecided(seq uint64, err error) error {
-	if err == nil || seq == 0 {
-		return err
-	}
-	return fmt.Errorf("the event is logged as input %d and will be decided, but its answer has not come: %w", seq, err)
-}
-
-// refusal returns the router's refusal of the input as an error, or nil. A well-formed input that the
-// state of things forbids has had a negative answer; any other was wrong.
-func (a *answer) refusal() error {
-	for _, event := range a.Events {
-		if refused, ok := event.Data.(*events.InputRefused); ok {
-			err := fmt.Errorf("refused (%s): %s", refused.Reason, refused.Message)
-			switch refused.Reason {
-			case events.ReasonConflict, events.ReasonUnknownApp, events.ReasonLimit:
-				return session.Negative(err)
-			}
-			return err
-		}
-	}
-	return nil
-}
-
-// print shows the events that concern the user, or else the line that stands for them. It returns
-// the refusal, if there is one.
-func (a *answer) print(s *session.Session, concerns func(events.OutputData) bool, otherwise describe.Line) error {
-	refusal := a.refusal()
-	if s.JSON {
-		return cmp.Or(s.PrintJSON(a), refusal)
-	}
-	if refusal != nil {
-		return refusal
-	}
-	printed := false
-	for _, event := range a.Events {
-		if concerns(event.Data) {
-			describe.Output(event.Data).Print(s, "")
-			printed = true
-		}
-	}
-	if !printed {
-		otherwise.Print(s, "")
-	}
-	return nil
-}
-
-// about matches the outputs that concern one application.
-func about(tenant, app string) func(events.OutputData) bool {
-	return func(data events.OutputData) bool {
-		itsTenant, itsApp, ok := events.AppOf(data)
-		return ok && itsTenant == tenant && itsApp == app
-	}
 }

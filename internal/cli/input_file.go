@@ -1,53 +1,35 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"os"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/heddle-io/heddle/internal/cli/session"
 	"github.com/heddle-io/heddle/internal/events"
 	"github.com/heddle-io/heddle/internal/textfile"
 )
 
-// openInput opens a file, or standard input for "-".
-func openInput(s *session.Session, path string) (io.ReadCloser, error) {
-	if path == "-" {
-		return io.NopCloser(s.Stdin), nil
-	}
-	return os.Open(path)
-}
-
-// readText returns the text of a file, or of standard input for "-".
-func readText(s *session.Session, path string, limit int64) ([]byte, error) {
-	if path != "-" {
-		return textfile.ReadFile(path, limit)
-	}
-	text, err := io.ReadAll(io.LimitReader(textfile.NewReader(s.Stdin), limit+1))
-	if int64(len(text)) > limit {
-		return nil, fmt.Errorf("standard input is longer than %d bytes", limit)
-	}
-	return text, err
-}
+const oneEventHint = "expected one event or its data; `heddle publish` sends a file of several"
 
 // readData returns the data in --file, which must be of the same type as like. The file need not name
 // the tenant or the application, nor the fields that defaults has.
 func (f *inputFlags) readData(s *session.Session, like events.InputData, defaults map[string]any) (events.InputData, error) {
 	const room = 4 // for comments and indentation, which the event will not carry
-	text, err := readText(s, f.File, room*events.MaxInputBytes)
+	text, err := s.ReadText(f.File, room*events.MaxInputBytes)
 	if err != nil {
 		return nil, err
 	}
-	fields, err := f.unwrap(text, events.Type(like.Name()))
+	document, err := textfile.ToJSON(f.File, text)
+	if err != nil {
+		return nil, fmt.Errorf("%w (%s)", err, oneEventHint)
+	}
+	fields, err := f.unwrap(document, events.Type(like.Name()))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.File, err)
 	}
@@ -89,10 +71,9 @@ func (f *inputFlags) readData(s *session.Session, like events.InputData, default
 }
 
 // unwrap returns the fields of a file's data. Of a whole event it also keeps the identity and the trace.
-func (f *inputFlags) unwrap(text []byte, eventType string) (fields map[string]jsontext.Value, err error) {
-	document, err := toJSON(text)
-	if err != nil {
-		return nil, err
+func (f *inputFlags) unwrap(document jsontext.Value, eventType string) (fields map[string]jsontext.Value, err error) {
+	if document.Kind() != '{' || string(document) == "{}" {
+		return nil, errors.New(oneEventHint)
 	}
 	if err := json.Unmarshal(document, &fields); err != nil || fields["specversion"] == nil {
 		return fields, err
@@ -113,32 +94,4 @@ func (f *inputFlags) unwrap(text []byte, eventType string) (fields map[string]js
 	}
 	f.envelope = events.Envelope{ID: event.ID, Source: event.Source, Trace: events.Trace{Parent: event.TraceParent, State: event.TraceState}}
 	return event.Data, nil
-}
-
-// toJSON returns the one object that a JSON or YAML text holds.
-func toJSON(text []byte) (jsontext.Value, error) {
-	var document jsontext.Value
-	if text = bytes.TrimSpace(text); bytes.HasPrefix(text, []byte("{")) || bytes.HasPrefix(text, []byte("[")) {
-		decoder := jsontext.NewDecoder(bytes.NewReader(text))
-		value, err := decoder.ReadValue()
-		if err != nil {
-			return nil, fmt.Errorf("not valid JSON: %w", err)
-		}
-		if len(value) == len(text) {
-			document = text
-		}
-	} else {
-		var value any
-		err := yaml.Unmarshal(text, &value)
-		if err == nil {
-			document, err = json.Marshal(value)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	if document.Kind() != '{' {
-		return nil, errors.New("expected one event or its data; `heddle publish` sends a file of several")
-	}
-	return document, nil
 }

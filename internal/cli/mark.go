@@ -80,7 +80,7 @@ type removeCommand struct {
 }
 
 func (*removeCommand) Help() string {
-	return `The subcluster leaves the federation, whatever its heartbeats say, until it is activated. Drain it first to let its applications finish.
+	return `The subcluster leaves the federation, whatever its heartbeats say, until it is activated. Its applications start again elsewhere, or are closed if it gives no feedback. Drain it first to let its applications finish.
 
 Example:
 
@@ -142,16 +142,13 @@ func (f *markFlags) mark(s *session.Session, state events.SubclusterState, expir
 
 	ctx, cancel := s.WithTimeout()
 	defer cancel()
-	seq, caused, err := c.Decide(ctx, message)
+	decided, err := decide(ctx, c, message)
 	if err != nil {
-		return undecided(seq, err)
-	}
-	if err := (&answer{seq, caused}).refusal(); err != nil {
 		return err
 	}
 	status, err := c.Status(ctx)
 	if err != nil {
-		return undecided(seq, err)
+		return undecided(decided.LogSeq, err)
 	}
 	now := events.SubclusterStatus{Subcluster: mark.Subcluster, State: state}
 	if i := slices.IndexFunc(status.Subclusters, func(sub events.SubclusterStatus) bool { return sub.Subcluster == mark.Subcluster }); i >= 0 {
@@ -170,7 +167,7 @@ func (f *markFlags) mark(s *session.Session, state events.SubclusterState, expir
 func printMark(s *session.Session, sub *events.SubclusterStatus) {
 	s.Printf("%s is %s", session.Bold.Of(sub.Subcluster), describe.State(sub.State))
 	if !sub.Until.IsZero() {
-		s.Printf(" until %s", timestamp(sub.Until))
+		s.Printf(" until %s", describe.Time(sub.Until))
 	}
 	if sub.State == events.SubclusterInactive {
 		s.Printf(" until it sends heartbeats")

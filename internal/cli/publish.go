@@ -28,7 +28,7 @@ func (cmd *publishCommand) Run(s *session.Session) error {
 	if err != nil {
 		return err
 	}
-	file, err := openInput(s, path)
+	file, err := s.Open(path)
 	if err != nil {
 		return err
 	}

@@ -66,7 +66,7 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	}()
 
 	kongplete.Complete(parser) // It exits if a shell is asking.
-	parsed, err := parser.Parse(respell(args))
+	parsed, err := parser.Parse(respell(parser, args))
 	s := session.New(ctx, commands.Flags, stdin, stdout, stderr)
 	defer s.Close()
 	if err != nil {
@@ -87,24 +87,34 @@ func newParser(commands *root, stdout, stderr io.Writer) *kong.Kong {
 }
 
 // respell turns the spellings that kong cannot express into ones that it can.
-func respell(args []string) []string {
+func respell(parser *kong.Kong, args []string) []string {
 	args = slices.Clone(args)
 	switch {
 	case len(args) == 0:
 		return []string{"--help"}
 	case args[0] == "help":
 		return append(args[1:], "--help")
-	case slices.Contains(args, "--version") && !slices.Contains(args, "show"):
+	}
+	if at := slices.Index(args, "--version"); at >= 0 && selected(parser, args[:at]) != "heddle config show" {
 		// It cannot be a global flag, because `config show` has its own.
 		return append(slices.DeleteFunc(args, func(arg string) bool { return arg != "--json" }), "version")
 	}
 	if at := slices.Index(args, "--priority"); at >= 0 && at+1 < len(args) {
 		args = slices.Replace(args, at, at+2, "--priority="+args[at+1]) // A negative one would pass for a flag.
 	}
-	if at := slices.Index(args, "audit"); at >= 0 && at+1 < len(args) && args[at+1] == "export" {
-		args = slices.Delete(args, at, at+1)
+	if at := slices.Index(args, "export"); at > 0 && args[at-1] == "audit" && selected(parser, args[:at]) == "heddle audit" {
+		args = slices.Delete(args, at-1, at)
 	}
 	return args
+}
+
+// selected names the command that the start of a command line leads to, if any.
+func selected(parser *kong.Kong, args []string) string {
+	trace, err := kong.Trace(parser, args)
+	if err != nil || trace.Selected() == nil {
+		return ""
+	}
+	return commandName(trace.Selected())
 }
 
 // commandOf names as much of the command as was understood before a usage error.

@@ -17,12 +17,13 @@ var shellWord = regexp.MustCompile(`'([^']*)'|"([^"]*)"|(\S+)`)
 func parseExample(line string) (string, error) {
 	var args []string
 	for _, match := range shellWord.FindAllStringSubmatch(line, -1)[1:] {
-		if bare := match[3]; bare == "|" || bare == ">" || bare == "#" {
+		if bare := match[3]; bare == "|" || bare == "&" || bare == ">" || bare == "#" {
 			break
 		}
 		args = append(args, match[1]+match[2]+match[3])
 	}
-	parsed, err := newParser(new(root), io.Discard, io.Discard).Parse(respell(args))
+	parser := newParser(new(root), io.Discard, io.Discard)
+	parsed, err := parser.Parse(respell(parser, args))
 	if err != nil {
 		return "", err
 	}

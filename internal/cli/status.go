@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/heddle-io/heddle/internal/cli/describe"
 	"github.com/heddle-io/heddle/internal/cli/session"
@@ -62,7 +61,7 @@ func printSubclusters(s *session.Session, status *events.StatusReply) error {
 		if sub.NodesDown > 0 {
 			nodes += fmt.Sprintf(" (%d down)", sub.NodesDown)
 		}
-		lead := []any{sub.Subcluster, describe.State(sub.State), nodes, sub.Apps, sub.Waiting, ago(sub.LastHeartbeat)}
+		lead := []any{sub.Subcluster, describe.State(sub.State), nodes, sub.Apps, sub.Waiting, describe.Ago(sub.LastHeartbeat)}
 		if len(sub.Capacity) == 0 {
 			table.Row(append(lead, "", "", "", "")...)
 		}
@@ -90,7 +89,7 @@ func subclusterNotes(sub *events.SubclusterStatus) (notes []string) {
 		notes = append(notes, sub.MarkReason)
 	}
 	if !sub.Until.IsZero() {
-		notes = append(notes, "until "+timestamp(sub.Until))
+		notes = append(notes, "until "+describe.Time(sub.Until))
 	}
 	if sub.Silent && sub.State != events.SubclusterInactive {
 		notes = append(notes, "silent")
@@ -115,7 +114,7 @@ func printQueues(s *session.Session, status *events.StatusReply) error {
 	for _, queue := range status.Queues {
 		var oldest string
 		if queue.Waiting > 0 {
-			oldest = seconds(queue.OldestWaitSeconds)
+			oldest = describe.Seconds(queue.OldestWaitSeconds)
 		}
 		var quota []string
 		for _, limit := range queue.Quota {
@@ -135,7 +134,7 @@ func printWorkers(s *session.Session, status *events.StatusReply) error {
 	s.Printf("\n")
 	table := s.Table("WORKER", "ROLE", "LAG", "LAST INPUT", "STARTED", "VERSION", "PROBLEM")
 	for _, w := range status.Workers {
-		table.Row(w.Worker, w.Role, w.Lag, w.LogSeq, ago(w.Started), w.Version, session.Red.Of(w.Problem))
+		table.Row(w.Worker, w.Role, w.Lag, w.LogSeq, describe.Ago(w.Started), w.Version, session.Red.Of(w.Problem))
 	}
 	return table.Flush()
 }
@@ -148,18 +147,7 @@ func printBadHeartbeats(s *session.Session, status *events.StatusReply) error {
 	s.Printf("\n%s since the leading worker started:\n", session.Yellow.Of(describe.Count(bad.Count, "bad heartbeat")))
 	table := s.Table("SUBJECT", "COUNT", "LAST", "CAUSE")
 	for _, beat := range bad.Recent {
-		table.Row(beat.Subject, beat.Count, ago(beat.Time), beat.Message)
+		table.Row(beat.Subject, beat.Count, describe.Ago(beat.Time), beat.Message)
 	}
 	return table.Flush()
 }
-
-func seconds(n int64) string { return (time.Duration(n) * time.Second).String() }
-
-func ago(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return seconds(max(0, int64(time.Since(t).Seconds()))) + " ago"
-}
-
-func timestamp(t time.Time) string { return t.Local().Format(time.RFC3339) }

@@ -30,14 +30,14 @@ type submitCommand struct {
 }
 
 func (*submitCommand) Help() string {
-	return `Prints the decision: placed, held or rejected. A rejection exits with 1. Submitting the same application again changes nothing and shows the earlier decision. With no resource given, a container is 1Gi of memory and 1 vcore.
+	return `Prints the decision: placed, held or rejected. A rejection exits with 1. Submitting the same application again changes nothing and shows the earlier decision. With no resource given, a container is 1Gi of memory and 1 vcore. An argument that ends in .json, .yaml or .yml is taken as --file.
 
 Example:
 
   heddle submit etl-42 --memory 4Gi --vcores 2
   heddle submit ml/train-7 --queue root.ml --resource memory=64Gi,vcores=8,yarn.io/gpu=4 --count 2 --wait
   heddle submit report --node east-n1 --strict --dry-run
-  heddle submit --file job.yaml`
+  heddle submit job.yaml`
 }
 
 var defaultContainer = resources.Resource{{Name: resources.Memory, Value: 1024}, {Name: resources.VCores, Value: 1}}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/heddle-io/heddle/internal/resolver"
 	"github.com/heddle-io/heddle/internal/resources"
+	"github.com/heddle-io/heddle/internal/textfile"
 )
 
 const everyKey = `
@@ -280,13 +281,13 @@ func FuzzParse(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
 		// Going round Parse keeps the fuzzer from naming files.
-		document, err := toJSON(text)
+		document, err := textfile.ToJSON("fuzz", text)
 		if err != nil {
 			return
 		}
 		c, err := Decode(document)
 		if fault, ok := errors.AsType[*Error](err); ok {
-			lineOf(text, fault.path)
+			textfile.LineOf(text, fault.path)
 			return
 		} else if err != nil {
 			t.Fatalf("%v is not an *Error", err)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/heddle-io/heddle/internal/textfile"
 )
 
 const (
@@ -29,11 +31,11 @@ func ParseDuration(text string) (time.Duration, error) {
 	remainder, restErr := time.ParseDuration(rest)
 	switch {
 	case strings.Contains(text, "-"):
-		return 0, fmt.Errorf("%q is negative, and should be %s", printable(text), durationHint)
+		return 0, fmt.Errorf("%q is negative, and should be %s", textfile.Printable(text), durationHint)
 	case daysErr != nil || restErr != nil || strings.Trim(days, "0123456789.") != "":
-		return 0, fmt.Errorf("%q is not %s", printable(text), durationHint)
+		return 0, fmt.Errorf("%q is not %s", textfile.Printable(text), durationHint)
 	case dayHours > maxDuration/24 || remainder > maxDuration-dayHours*24:
-		return 0, fmt.Errorf("%q is longer than the limit of %dd", printable(text), maxDuration/day)
+		return 0, fmt.Errorf("%q is longer than the limit of %dd", textfile.Printable(text), maxDuration/day)
 	}
 	return dayHours*24 + remainder, nil
 }

@@ -23,33 +23,22 @@ func Load(path string) (*Config, error) {
 
 // Parse is Load for the text of a file that is already read. A machine list is looked for beside path.
 func Parse(path string, text []byte) (*Config, error) {
-	c, err := parse(filepath.Dir(path), text)
+	c, err := parse(path, text)
 	if fault, ok := errors.AsType[*Error](err); ok {
-		return nil, &textfile.LineError{File: path, Line: lineOf(text, fault.path), Err: fault}
-	}
-	if located, ok := errors.AsType[*textfile.LineError](err); ok && located.File == "" {
-		located.File = path
+		return nil, &textfile.LineError{File: path, Line: textfile.LineOf(text, fault.path), Err: fault}
 	}
 	return c, err
 }
 
-func parse(folder string, text []byte) (*Config, error) {
-	document, err := toJSON(text)
+func parse(path string, text []byte) (*Config, error) {
+	document, err := textfile.ToJSON(path, text)
 	if err != nil {
 		return nil, err
 	}
-	if document, err = inlineMachineList(folder, document); err != nil {
+	if document, err = inlineMachineList(filepath.Dir(path), document); err != nil {
 		return nil, err
 	}
 	return Decode(document)
-}
-
-// toJSON spares a JSON file the YAML reader, which takes far more memory and lacks some of JSON's escapes.
-func toJSON(text []byte) (jsontext.Value, error) {
-	if jsontext.Value(text).IsValid(jsontext.AllowDuplicateNames(true)) {
-		return text, nil
-	}
-	return yamlToJSON(text)
 }
 
 // inlineMachineList replaces a path under `machines` with what that file lists.

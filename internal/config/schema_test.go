@@ -11,6 +11,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/heddle-io/heddle/internal/textfile"
 )
 
 func must[T any](value T, err error) T {
@@ -56,7 +58,7 @@ func TestTheSchemaJudgesAsTheCodeDoes(t *testing.T) {
 	schema := must(readSchema(t).Resolve(&jsonschema.ResolveOptions{ValidateDefaults: true}))
 	validate := func(text string) error {
 		var document any
-		if err := json.Unmarshal(must(toJSON([]byte(text))), &document); err != nil {
+		if err := json.Unmarshal(must(textfile.ToJSON("test", []byte(text))), &document); err != nil {
 			t.Fatal(err)
 		}
 		return schema.Validate(document)

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/heddle-io/heddle/internal/textfile"
 )
 
 const maxNameBytes = 255
@@ -27,28 +29,16 @@ func (v value) given() bool { return len(v.raw) > 0 && v.raw.Kind() != 'n' }
 func (v value) errorf(format string, args ...any) error {
 	var path, shown []string
 	for at := &v; at.parent != nil; at = at.parent {
-		path, shown = append(path, at.key), append(shown, printable(at.key))
+		path, shown = append(path, at.key), append(shown, textfile.Printable(at.key))
 	}
 	slices.Reverse(path)
 	slices.Reverse(shown)
 	return &Error{Key: strings.Join(shown, "."), Message: fmt.Sprintf(format, args...), path: path}
 }
 
-// printable shortens a user's text for a message, and escapes what a terminal would act on.
-func printable(text string) string {
-	const limit = 80
-	if len(text) > limit {
-		text = strings.ToValidUTF8(text[:limit], "") + "..."
-	}
-	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		return strconv.Quote(text)
-	}
-	return text
-}
-
 // expected is the error for a value of the wrong kind.
 func (v value) expected(what string) error {
-	return v.errorf("expected %s, found %s", what, printable(string(v.raw)))
+	return v.errorf("expected %s, found %s", what, textfile.Printable(string(v.raw)))
 }
 
 // members visits the members of a table in order. A key without a value is an empty table.
@@ -135,7 +125,7 @@ func (v value) number() (*big.Rat, error) {
 	_, written, _ := strings.Cut(strings.ToLower(string(v.raw)), "e")
 	// Atoi gives 0 for no exponent, and the nearest int for a huge one.
 	if exponent, _ := strconv.Atoi(written); len(v.raw) > maxDigits || exponent > maxExponent || exponent < -maxExponent {
-		return nil, v.errorf("the number %s is too long", printable(string(v.raw)))
+		return nil, v.errorf("the number %s is too long", textfile.Printable(string(v.raw)))
 	}
 	number, _ := new(big.Rat).SetString(string(v.raw))
 	return number, nil

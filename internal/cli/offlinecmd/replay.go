@@ -32,23 +32,20 @@ func (c *replayCommand) Run(s *session.Session) error {
 	if err != nil {
 		return err
 	}
-	input := s.Stdin
-	if c.File != "-" {
-		file, err := os.Open(c.File)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		input = file
-		// A bar would be torn by the decisions on a terminal, which show progress themselves.
-		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && !s.PrintsToTerminal() {
-			bar := s.Progress("replaying", info.Size())
-			defer bar.Finish()
-			input = io.TeeReader(file, bar)
-		}
+	file, err := s.Open(c.File)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	var input io.Reader = file
+	// A bar would be torn by the decisions on a terminal, which show progress themselves.
+	if info, err := os.Stat(c.File); err == nil && info.Mode().IsRegular() && !s.PrintsToTerminal() {
+		bar := s.Progress("replaying", info.Size())
+		defer func() { _ = bar.Finish() }()
+		input = io.TeeReader(file, bar)
 	}
 
-	summary, err := replay.Run(s.Context(), input, s.Stdout)
+	summary, err := replay.Run(s.Context(), input, s.JSONStream())
 	if err != nil {
 		return err
 	}

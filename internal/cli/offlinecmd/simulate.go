@@ -100,7 +100,7 @@ func (c *simulateCommand) scenarios() ([]simulate.Scenario, error) {
 
 func runAll(s *session.Session, trace *simulate.Trace, scenarios []simulate.Scenario) ([]*simulate.Result, error) {
 	bar := s.Progress("simulating jobs", int64(len(scenarios)*len(trace.Jobs)))
-	defer bar.Finish()
+	defer func() { _ = bar.Finish() }()
 	results := make([]*simulate.Result, len(scenarios))
 	group, ctx := errgroup.WithContext(s.Context())
 	group.SetLimit(runtime.GOMAXPROCS(0))

@@ -3,9 +3,13 @@ package session
 import (
 	"bytes"
 	"fmt"
+	"io"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/runes"
+	"golang.org/x/text/transform"
 )
 
 // PrintJSON prints a command's whole result as one indented JSON value.
@@ -25,9 +29,24 @@ func (s *Session) printJSON(value any, options ...json.Options) error {
 	return err
 }
 
-// escapeUnsafe escapes the characters that JSON lets stand in a string but a terminal would obey.
+// JSONStream is standard output for JSON that must reach a file or a pipe byte for byte. A terminal
+// gets a replacement character for each one that it would obey.
+func (s *Session) JSONStream() io.Writer {
+	if !s.PrintsToTerminal() {
+		return s.Stdout
+	}
+	return transform.NewWriter(s.Stdout, runes.Map(func(r rune) rune {
+		if needsEscape(r) {
+			return utf8.RuneError
+		}
+		return r
+	}))
+}
+
+// needsEscape reports whether JSON lets a character stand in a string although a terminal would obey it.
+func needsEscape(r rune) bool { return r >= 0x7f && isUnsafe(r) }
+
 func escapeUnsafe(text []byte) []byte {
-	needsEscape := func(r rune) bool { return r >= 0x7f && isUnsafe(r) }
 	if !bytes.ContainsFunc(text, needsEscape) {
 		return text
 	}

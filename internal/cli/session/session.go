@@ -95,13 +95,14 @@ func (e negativeError) Unwrap() error      { return e.error }
 
 // Exit reports what a command returned, and gives its exit code.
 func (s *Session) Exit(err error) int {
+	_, hasWords := errors.AsType[negativeError](err)
 	switch {
 	case err == nil:
 		return ExitOK
-	case err == ErrNegative: //nolint:errorlint // Only the bare sentinel has nothing more to say.
+	case hasWords:
+		s.Warnf("%v", err)
 		return ExitNegative
 	case errors.Is(err, ErrNegative):
-		s.Warnf("%v", err)
 		return ExitNegative
 	}
 	s.Warnf("%v", s.explain(err))

@@ -6,11 +6,15 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
+
+	"github.com/heddle-io/heddle/internal/textfile"
 )
 
-const tokenHeader = "X-Hadoop-Delegation-Token"
+const (
+	tokenHeader   = "X-Hadoop-Delegation-Token"
+	maxTokenBytes = 64 << 10
+)
 
 // checkToken refuses at the start what would fail, or expose the token, on each request.
 func (o Options) checkToken(servers []*url.URL) error {
@@ -44,7 +48,7 @@ func (o Options) logIn(request *http.Request) (string, error) {
 }
 
 func (o Options) readToken() (string, error) {
-	content, err := os.ReadFile(o.TokenFile)
+	content, err := textfile.ReadFile(o.TokenFile, maxTokenBytes)
 	if err != nil {
 		return "", fmt.Errorf("read the token: %w", err)
 	}

@@ -113,7 +113,7 @@ func TestTokenGoesOnlyToConfiguredServers(t *testing.T) {
 	standby, active := rmtest.Start(t), rmtest.Start(t)
 	standby.SetHook(rmtest.Standby(active.URL))
 	seen := demand(active, hasToken)
-	options := rm.Options{TokenFile: tokenFile(t, token+"\r\n")}
+	options := rm.Options{TokenFile: tokenFile(t, "\ufeff"+token+"\r\n")}
 
 	wantError(t, nodes(t, connect(t, options, standby)), "add --rm "+active.URL)
 	if seen.Load() != 0 {

@@ -1,4 +1,4 @@
-package config
+package textfile
 
 import (
 	"bytes"
@@ -11,8 +11,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
-
-	"github.com/heddle-io/heddle/internal/textfile"
 )
 
 const (
@@ -20,11 +18,27 @@ const (
 	maxDepth = 32
 	// maxRepeats bounds the nodes that aliases may add to a document.
 	maxRepeats = 1_000_000
+	// maxJSONBytes bounds what aliases of long texts may add.
+	maxJSONBytes = 128 << 20
 )
 
-// faultAt is an error at a line of the file being read, whose name Parse fills in.
+// ToJSON returns the one document in a YAML or JSON text; a text without any gives {}. Its error is a
+// *LineError that names the text as file.
+func ToJSON(file string, text []byte) (jsontext.Value, error) {
+	// JSON is spared the YAML reader, which takes far more memory and lacks some of JSON's escapes.
+	if jsontext.Value(text).IsValid(jsontext.AllowDuplicateNames(true)) {
+		return text, nil
+	}
+	document, err := yamlToJSON(text)
+	if fault, ok := errors.AsType[*LineError](err); ok {
+		fault.File = file
+	}
+	return document, err
+}
+
+// faultAt is an error at a line of the file being read, whose name ToJSON fills in.
 func faultAt(line int, format string, args ...any) error {
-	return &textfile.LineError{Line: line, Err: fmt.Errorf(format, args...)}
+	return &LineError{Line: line, Err: fmt.Errorf(format, args...)}
 }
 
 // yamlToJSON translates a document without judging it. Keys are always text and numbers keep their
@@ -41,7 +55,7 @@ func yamlToJSON(text []byte) (jsontext.Value, error) {
 		}
 		if content := document.Content[0]; content.ShortTag() != "!!null" {
 			if root != nil {
-				return nil, faultAt(document.Line, "a second document starts here, but a config is one document")
+				return nil, faultAt(document.Line, "a second document starts here, but the file may hold only one")
 			}
 			root = content
 		}
@@ -97,7 +111,7 @@ func (t *translator) enter(n *yaml.Node, depth int, visit func(*yaml.Node) error
 	if t.aliases > 0 {
 		t.repeats++
 	}
-	if depth > maxDepth || t.repeats > maxRepeats || len(t.json) > MaxDocumentBytes {
+	if depth > maxDepth || t.repeats > maxRepeats || len(t.json) > maxJSONBytes {
 		return faultAt(n.Line, "the document is nested too deeply, or its aliases make it too large")
 	}
 	return visit(n)
@@ -138,7 +152,7 @@ func (t *translator) pairs(mapping *yaml.Node, depth int, written map[string]boo
 			return faultAt(key.Line, "a key must be plain text")
 		}
 		if first, repeated := lines[key.Value]; repeated {
-			return faultAt(key.Line, "%s: the key is given twice, first on line %d", printable(key.Value), first)
+			return faultAt(key.Line, "%s: the key is given twice, first on line %d", Printable(key.Value), first)
 		}
 		lines[key.Value] = key.Line
 		switch {
@@ -201,9 +215,9 @@ func jsonNumber(text string) jsontext.Value {
 	return nil
 }
 
-// lineOf returns the line of a key in a YAML or JSON text, or of the nearest key above it that is written
+// LineOf returns the line of a key in a YAML or JSON text, or of the nearest key above it that is written
 // there.
-func lineOf(text []byte, path []string) int {
+func LineOf(text []byte, path []string) int {
 	var document yaml.Node
 	if yaml.Unmarshal(text, &document) != nil || len(document.Content) == 0 {
 		return 1
