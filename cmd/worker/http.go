@@ -6,7 +6,6 @@ import (
 	"crypto/subtle"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -17,8 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/net/netutil"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/heddle-io/heddle/internal/textfile"
 )
 
 const maxHTTPConnections = 1024
@@ -82,18 +81,13 @@ func (f *flags) httpToken() (string, error) {
 	if f.HTTPTokenFile == "" {
 		return strings.TrimSpace(os.Getenv(tokenVariable)), nil
 	}
-	file, err := os.Open(f.HTTPTokenFile)
-	if err != nil {
-		return "", fmt.Errorf("--http-token-file: %w", err)
-	}
-	defer file.Close()
 	const longest = 4096
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), longest+1))
+	text, err := textfile.ReadFile(f.HTTPTokenFile, longest)
 	if err != nil {
 		return "", fmt.Errorf("--http-token-file: %w", err)
 	}
 	words := strings.Fields(string(text))
-	if len(words) != 1 || len(text) > longest {
+	if len(words) != 1 {
 		return "", fmt.Errorf("--http-token-file: %s must hold the token and nothing else, with no spaces in it", f.HTTPTokenFile)
 	}
 	return words[0], nil

@@ -5,7 +5,6 @@ package local
 import (
 	"context"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +13,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+
+	"github.com/heddle-io/heddle/internal/natsd"
 )
 
 // Process is a program that can be started, signalled and started again. Its output from all its
@@ -149,16 +150,15 @@ func Await(ctx context.Context, what string, check func() error) error {
 	return nil
 }
 
-// FreeAddresses returns n different loopback addresses that the system says are unused.
+// FreeAddresses returns n different loopback addresses that are unused.
 func FreeAddresses(n int) ([]string, error) {
 	var addresses []string
 	for range n {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		port, err := natsd.SparePort()
 		if err != nil {
 			return nil, err
 		}
-		defer listener.Close()
-		addresses = append(addresses, listener.Addr().String())
+		addresses = append(addresses, fmt.Sprint("127.0.0.1:", port))
 	}
 	return addresses, nil
 }

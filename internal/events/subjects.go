@@ -3,6 +3,8 @@ package events
 import (
 	"fmt"
 	"strings"
+
+	"github.com/heddle-io/heddle/internal/resolver"
 )
 
 // Namespace is the first token of every subject of one federation, and the stem of its stream names.
@@ -38,15 +40,7 @@ const UnknownSender = "_"
 const identityRule = "1 to 64 letters, digits, '-' and '_'"
 
 // ValidIdentity reports whether name can be a tenant, subcluster or operator, and so a subject token.
-func ValidIdentity(name string) bool {
-	for i := range len(name) {
-		c := name[i]
-		if !isLowerOrDigit(c) && (c < 'A' || c > 'Z') && c != '-' && c != '_' {
-			return false
-		}
-	}
-	return name != "" && len(name) <= MaxIdentityBytes
-}
+func ValidIdentity(name string) bool { return resolver.ValidIdentity(name) }
 
 func isLowerOrDigit(c byte) bool { return 'a' <= c && c <= 'z' || '0' <= c && c <= '9' }
 

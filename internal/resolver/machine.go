@@ -46,13 +46,20 @@ func checkName(kind, name string) error {
 	return nil
 }
 
-// CheckIdentity reports why a name cannot be that of a subcluster or a tenant, which is the kind. Such
-// names become subject tokens.
-func CheckIdentity(kind, name string) error {
-	foreign := func(r rune) bool {
-		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' && r != '_'
+// ValidIdentity reports whether a name can be that of a subcluster, a tenant or an operator, and so a
+// subject token.
+func ValidIdentity(name string) bool {
+	for i := range len(name) {
+		if c := name[i]; (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && c != '-' && c != '_' {
+			return false
+		}
 	}
-	if name == "" || len(name) > maxIdentityBytes || strings.ContainsFunc(name, foreign) {
+	return name != "" && len(name) <= maxIdentityBytes
+}
+
+// CheckIdentity is ValidIdentity with an error that names the kind of name.
+func CheckIdentity(kind, name string) error {
+	if !ValidIdentity(name) {
 		return fmt.Errorf("%.80q cannot name a %s: use up to %d letters, digits, '-' and '_'", name, kind, maxIdentityBytes)
 	}
 	return nil

@@ -176,19 +176,6 @@ func (r *Router) noteDemand(kind events.NoteKind, d *state.Demand, subcluster st
 	r.note(events.Note{Kind: kind, Tenant: d.App.Tenant.Name, App: d.App.Name, ID: d.ID, Subcluster: subcluster, Value: value})
 }
 
-// NoteName says in words what a kind of note records.
-func NoteName(kind events.NoteKind) string {
-	names := map[events.NoteKind]string{
-		state.NotePassedOver: "input passed over", state.NoteUnfinished: "work left over", state.NoteAskAccepted: "ask accepted",
-		state.NoteGivenUp: "rest of the ask given up", state.NoteSurplus: "surplus counted", state.NoteKept: "room kept or let go",
-		state.NotePenalised: "blacklisted for its refusals", state.NoteQuotaKept: "quota kept or let go",
-	}
-	if name, ok := names[kind]; ok {
-		return name
-	}
-	return fmt.Sprintf("note of kind %d", kind)
-}
-
 // Draw is the number that stands in for chance in an attempt's decisions. A weighted pick falls at
 // Draw * sum / 2^64 along the candidates' weights, in the order of their names.
 func Draw(tenant, app string, attempt int32) uint64 { return policy.Draw(tenant, app, attempt) }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
@@ -106,15 +105,11 @@ func withHistory(s *session.Session, flags rangeFlags, archive, doing string, us
 }
 
 func readArchive(s *session.Session, path string, span audit.Range, read func(context.Context, *audit.History) error) error {
-	source := s.Stdin
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		source = file
+	source, err := s.Open(path)
+	if err != nil {
+		return err
 	}
+	defer source.Close()
 	h, err := audit.FromArchive(source, span)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
