@@ -55,8 +55,8 @@ func (r *Router) checkAsk(app *state.App, ask *state.PendingAsk) (priority int32
 	if objection.reason != "" {
 		return 0, objection
 	}
-	if limit := maxEntries(size, process); len(places) > limit {
-		return 0, objectf(events.ReasonLimit, "id %d names more than the limit of %d nodes and racks", ask.ID, limit)
+	if limit, _ := placesThatFit(places, size, process); len(places) > limit {
+		return 0, objectf(events.ReasonLimit, "id %d names more nodes and racks than the %d that a request has room for", ask.ID, limit)
 	}
 	if raises && size != nil {
 		if objection := r.checkMaximum(app, size); objection.reason != "" {

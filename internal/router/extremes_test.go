@@ -62,6 +62,18 @@ func TestLargestInputsFitTheirBatches(t *testing.T) {
 		t.Errorf("%d asks without a size gave %d rejections", len(asked.Asks), n)
 	}
 
+	// Names that JSON must escape, gathered over several events.
+	for round := range 4 {
+		asked := &events.ContainersAsked{App: "many", Asks: []events.Ask{{ID: 9_000, Count: int32(1 + round), Resource: size(1, 0, 0)}}}
+		for i := range 64 {
+			asked.Asks = append(asked.Asks, events.Ask{ID: 9_000, Name: fmt.Sprint(round, i, strings.Repeat("\x01", 250)), Count: 1})
+		}
+		send(asked)
+	}
+	if n := outputs("containers.rejected"); n != 1 {
+		t.Errorf("names that outgrow a request gave %d rejections", n)
+	}
+
 	named := &events.ContainersAsked{App: "many", Asks: []events.Ask{{ID: 1, Count: 1, Resource: wide}}}
 	for i := range 200 {
 		named.Asks = append(named.Asks, events.Ask{ID: 1, Name: fmt.Sprint(i, strings.Repeat(`"`, 250)), Count: 1})

@@ -67,7 +67,8 @@ func (r *Router) localPlaces(dst []state.Place, app *state.App, home *state.Subc
 		place.Count, strict = app.First.Count, strict || wishes.Short && place.Strict
 		dst = append(dst, place)
 	}
-	return dst[:min(len(dst), maxEntries(r.survey.Size, nil))], strict
+	n, _ := placesThatFit(dst, r.survey.Size, nil)
+	return dst[:n], strict
 }
 
 func (r *Router) place(app *state.App) {

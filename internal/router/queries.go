@@ -176,13 +176,14 @@ func (r *Router) Desired(subcluster string, query events.DesiredQuery) events.De
 			from = query.AfterID
 		}
 		desired := events.DesiredApp{ContainersRequested: request(app, sub), Home: app.Home == sub}
-		r.bytes += 4 * 2 * events.MaxNameBytes
+		r.bytes += 400 + escaped*(len(app.Name)+len(app.Queue.Name)+len(app.Label()))
 		for d := range app.DemandsFrom(from) {
 			part := d.Part(sub)
 			if part == nil {
 				continue
 			}
-			size := (len(part.Places)+1)*entryBytes(d.Size, d.Details().Process) + int(d.Payload.Bytes)
+			_, size := placesThatFit(part.Places, d.Size, d.Details().Process)
+			size += entryBytes(d.Size, d.Details().Process) + int(d.Payload.Bytes)
 			if len(page.Apps)+len(desired.Asks) > 0 && r.bytes+size > pageBytes {
 				page.Next, page.NextID = seq, d.ID
 				break

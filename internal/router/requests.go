@@ -95,8 +95,9 @@ func request(app *state.App, sub *state.Subcluster) events.ContainersRequested {
 func (r *Router) appendAsks(asks []events.RequestedAsk, d *state.Demand, size *state.Size, places []state.Place, total state.Place, withPayload bool) []events.RequestedAsk {
 	asks = slices.Grow(asks, len(places)+1)
 	detail := d.Details()
+	each := entryBytes(size, detail.Process)
 	entry := func(place state.Place) events.RequestedAsk {
-		r.bytes += entryBytes(size, detail.Process)
+		r.bytes += each + escaped*len(place.Name)
 		return events.RequestedAsk{
 			ID: d.ID, Name: place.Name, Count: place.Count, Priority: detail.Priority, Resource: size.Resource,
 			Relax: !place.Strict, Process: detail.Process,
@@ -121,9 +122,12 @@ func (r *Router) appendAsks(asks []events.RequestedAsk, d *state.Demand, size *s
 // for entries that are cancelled as others are added, and a payload still fit a message of 1 MB.
 const maxRequestBytes = 320 << 10
 
-// entryBytes bounds the encoded size of one entry of a request, without its payload.
+// escaped is the most bytes that JSON takes for one byte of a name.
+const escaped = 6
+
+// entryBytes bounds the encoded size of one entry of a request, without its name and payload.
 func entryBytes(size *state.Size, process *resources.Process) int {
-	const fixed, amount = 2*events.MaxNameBytes + 200, 40
+	const fixed, amount = 200, 40
 	n := fixed
 	if size != nil {
 		for _, a := range size.Resource {
@@ -135,15 +139,23 @@ func entryBytes(size *state.Size, process *resources.Process) int {
 	if process != nil {
 		n += 9 * amount
 		for _, a := range process.External {
-			n += 2*len(a.Name) + amount
+			n += escaped*len(a.Name) + amount
 		}
 	}
 	return n
 }
 
-// maxEntries returns how many nodes and racks a demand may name.
-func maxEntries(size *state.Size, process *resources.Process) int {
-	return min(events.MaxLocalityNames, maxRequestBytes/entryBytes(size, process))
+// placesThatFit counts how many of a demand's nodes and racks one request has room for, and bounds their size.
+func placesThatFit(places []state.Place, size *state.Size, process *resources.Process) (n, bytes int) {
+	each := entryBytes(size, process)
+	for _, place := range places[:min(len(places), events.MaxLocalityNames)] {
+		next := bytes + each + escaped*len(place.Name)
+		if next > maxRequestBytes {
+			break
+		}
+		n, bytes = n+1, next
+	}
+	return n, bytes
 }
 
 // merging lets the demands of one application that are decided one after another share a request to each

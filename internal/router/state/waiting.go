@@ -213,9 +213,9 @@ func classKeyOf(w *Waiter, preference *Preference) classKey {
 	d, app := w.Demand, w.Demand.App
 	key := classKey{
 		queue: app.Queue, size: d.Size, together: int32(d.Together()), home: app.Home, onlyHome: d.ID == 0,
-		broadcast: d.Details().Broadcast, reason: w.reason, rest: app.Label(),
+		broadcast: d.Details().Broadcast, reason: w.reason,
 	}
-	// No name has a control character.
+	// No subcluster's name has a control character. A label may, so it comes last.
 	if app.Wishes != nil && len(app.Wishes.Blacklist) > 0 {
 		key.rest += "\x01" + strings.Join(app.Wishes.Blacklist, "\x01")
 	}
@@ -224,6 +224,9 @@ func classKeyOf(w *Waiter, preference *Preference) classKey {
 	}
 	if preference.Given {
 		key.rest += "\x03" + preference.key()
+	}
+	if label := app.Label(); label != "" {
+		key.rest += "\x04" + label
 	}
 	return key
 }
