@@ -35,6 +35,7 @@ var parts = map[string]func(*bench, context.Context) error{
 	"soak":       (*bench).soak,
 	"heartbeats": (*bench).heartbeats,
 	"trace":      (*bench).trace,
+	"interfaces": (*bench).interfaces,
 }
 
 // bench is the command line, and what all parts share.
@@ -51,6 +52,7 @@ type bench struct {
 	Apps       int           `default:"1000000" help:"Applications for coldstart, snapshot and held."`
 	SoakApps   int           `default:"10000000" help:"Applications for soak."`
 	Nodes      int           `default:"250000" help:"Nodes for heartbeats."`
+	Shrink     int           `default:"1" help:"Divide the subclusters, queues and applications of the large federation of interfaces by this."`
 	Trace      string        `type:"existingdir" placeholder:"DIR" help:"For trace: the CSV files of Microsoft's ITP trace."`
 
 	Profile    string   `type:"path" placeholder:"DIR" help:"Write a CPU profile of each worker here."`
@@ -78,7 +80,7 @@ func main() {
 }
 
 func (b *bench) Validate() error {
-	if min(b.Rounds, b.Backlog, b.Apps, b.SoakApps, b.Nodes, slices.Min(append(b.Rates, 1))) < 1 || min(b.Budget, b.Window) <= 0 {
+	if min(b.Rounds, b.Backlog, b.Apps, b.SoakApps, b.Nodes, b.Shrink, slices.Min(append(b.Rates, 1))) < 1 || min(b.Budget, b.Window) <= 0 {
 		return errors.New("sizes, rates, times and rounds must be positive")
 	}
 	if slices.Contains(b.Parts, "trace") && b.Trace == "" {
