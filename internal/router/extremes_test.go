@@ -70,7 +70,7 @@ func TestLargestInputsFitTheirBatches(t *testing.T) {
 		}
 		send(asked)
 	}
-	if n := outputs("containers.rejected"); n != 1 {
+	if n := outputs("containers.rejected"); n != 2 { // a request has room for two rounds' names
 		t.Errorf("names that outgrow a request gave %d rejections", n)
 	}
 
