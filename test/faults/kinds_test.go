@@ -245,10 +245,23 @@ func (r *round) corruptSnapshot() {
 	r.withoutWorkers(func() {
 		r.try("the newest snapshot", findNewest)
 		var stored []byte
-		r.try("its bytes", func(ctx context.Context) (err error) {
-			stored, err = store.GetBytes(ctx, newest.Name)
+		r.try("its bytes", func(ctx context.Context) error {
+			objects, err := r.load.js.Stream(ctx, "OBJ_"+bucket)
+			if err != nil {
+				return err
+			}
+			// GetBytes would wait for ever for the chunks of an upload that an earlier fault cut short.
+			chunks := "$O." + bucket + ".C." + newest.NUID
+			info, err := objects.Info(ctx, jetstream.WithSubjectFilter(chunks))
+			if err == nil && info.State.Subjects[chunks] == uint64(newest.Chunks) {
+				stored, err = store.GetBytes(ctx, newest.Name)
+			}
 			return err
 		})
+		if len(stored) == 0 {
+			r.t.Logf("%s lacks chunks already", newest.Name)
+			return
+		}
 		if i := int(at * float64(len(stored))); truncate && i > 0 {
 			stored = stored[:i]
 		} else {
