@@ -68,7 +68,7 @@ func (r *Router) keepRoom() {
 		return
 	}
 	for q := range s.FairQueues() {
-		if overdueAt(q.Oldest) > s.Now || k.spare <= 0 && !quotaVacant(q) {
+		if overdueAt(q.Oldest) > s.Now || k.spare <= 0 && (!quotaVacant(q) || q.WithinQuota()) {
 			continue
 		}
 		for _, w := range r.contenders(q) {

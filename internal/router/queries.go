@@ -2,7 +2,6 @@ package router
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -32,16 +31,31 @@ func (r *Router) Status() events.Status {
 	for i, sub := range s.Subclusters {
 		status.Subclusters = append(status.Subclusters, r.subclusterStatus(sub, waiting[i]))
 	}
-	queues := slices.SortedFunc(maps.Values(s.Queues), func(a, b *state.Queue) int {
+	for _, q := range busiest(s.Queues) {
+		status.Queues = append(status.Queues, r.queueStatus(q))
+	}
+	return status
+}
+
+// busiest returns the queues that the status lists, in order, without sorting the rest.
+func busiest(queues map[string]*state.Queue) (top []*state.Queue) {
+	order := func(a, b *state.Queue) int {
 		if order := cmp.Or(b.Waiters-a.Waiters, b.Apps-a.Apps); order != 0 {
 			return order
 		}
 		return cmp.Compare(a.Name, b.Name)
-	})
-	for _, q := range queues[:min(len(queues), events.MaxStatusQueues)] {
-		status.Queues = append(status.Queues, r.queueStatus(q))
 	}
-	return status
+	for _, q := range queues {
+		if len(top) == events.MaxStatusQueues {
+			if order(q, top[len(top)-1]) > 0 {
+				continue
+			}
+			top = top[:len(top)-1]
+		}
+		at, _ := slices.BinarySearchFunc(top, q, order)
+		top = slices.Insert(top, at, q)
+	}
+	return top
 }
 
 func (r *Router) subclusterStatus(sub *state.Subcluster, waiting int) events.SubclusterStatus {

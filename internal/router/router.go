@@ -51,7 +51,7 @@ func New() *Router { return over(state.New()) }
 func over(s *state.State) *Router {
 	r := &Router{state: s, survey: policy.NewSurvey(s), splitter: split.New(s)}
 	r.judge = func(class *state.Class) (bool, state.Block) {
-		r.survey.Judge(class.First().Demand)
+		r.judgeClass(class)
 		return r.survey.Placeable(), r.survey.Block
 	}
 	return r

@@ -107,6 +107,16 @@ func (r *Router) news(d *state.Demand) bool {
 	return !same && now != events.ReasonStaleView
 }
 
+// judgeClass judges a class's first waiter, and reports whether it is to be rejected or told of a new reason.
+func (r *Router) judgeClass(class *state.Class) (due bool) {
+	d := class.First().Demand
+	r.survey.Judge(d)
+	if due = !r.survey.Placeable() && (r.rejects(d) || r.news(d)); !due {
+		r.state.Waiting.SetQuiet(class)
+	}
+	return due
+}
+
 // review tells waiting work of a new reason, or rejects it. It reports whether it got through all.
 func (r *Router) review() bool {
 	r.queues = r.queues[:0]
@@ -116,14 +126,11 @@ func (r *Router) review() bool {
 	for _, q := range r.queues {
 		r.classes = q.Classes(r.classes[:0])
 		for _, class := range r.classes {
-			for w := class.First(); w != nil; w = class.First() {
-				if r.survey.Judge(w.Demand); r.survey.Placeable() || !r.rejects(w.Demand) && !r.news(w.Demand) {
-					break
-				}
+			for !r.state.Waiting.Quiet(class) && class.First() != nil && r.judgeClass(class) {
 				if r.full() {
 					return false
 				}
-				r.hold(w.Demand)
+				r.hold(class.First().Demand)
 			}
 		}
 	}

@@ -43,6 +43,10 @@ func (v *Survey) considerUntilOpen() {
 			v.unasked = true
 			return
 		}
+		if v.label == "" && v.together == 1 {
+			v.considerAll() // which remembers those that are full
+			return
+		}
 	}
 }
 

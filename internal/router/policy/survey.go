@@ -185,14 +185,23 @@ func (v *Survey) passOver(i int, standing standing) {
 func (v *Survey) considerAll() {
 	rest := state.FirstN(len(v.state.Subclusters))
 	if v.label == "" && v.together == 1 && !v.narrowed {
-		sure := v.state.Roomy(v.Size)
+		allowed := rest
 		if v.weights != nil {
-			sure = sure.Intersect(v.weights.Positive)
+			allowed = v.weights.Positive
 		}
 		if v.barring {
-			sure = sure.Without(v.blacklist).Without(v.refusal)
+			allowed = allowed.Without(v.blacklist).Without(v.refusal)
 		}
-		v.candidates, rest = v.candidates.Union(sure), rest.Without(sure)
+		var packed state.Set
+		sure := v.state.Roomy(v.Size).Intersect(allowed)
+		if v.policy.Fit {
+			packed = v.state.Packed(v.Size, allowed.Without(sure))
+		}
+		v.candidates, rest = v.candidates.Union(sure), rest.Without(sure).Without(packed)
+		v.passed, v.Full, v.Block.Room = v.passed.Union(packed), v.Full.Union(packed), v.Block.Room.Union(packed)
+		for i := range packed.All() {
+			v.standings[i] = full
+		}
 	}
 	v.considerSet(rest)
 }

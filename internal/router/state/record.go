@@ -38,6 +38,9 @@ type Prepared struct {
 // BeginStep takes in what every input says by being logged, whatever becomes of it.
 func (s *State) BeginStep(in *events.Input) {
 	s.Seq, s.Gathering = in.Seq, false
+	if _, ok := in.Data.(*events.Continue); !ok {
+		s.Waiting.era++
+	}
 	was := s.Stale
 	s.watchForGap(in.Time)
 	if tick, ok := in.Data.(*events.Tick); ok && tick.Fresh {
@@ -148,6 +151,11 @@ func (s *State) liveAttempt(tenant, name string, attempt int32, subcluster strin
 
 // RecordOutput takes in a decision. An error means that it was not made from this state.
 func (s *State) RecordOutput(output events.OutputData) error {
+	switch output.(type) {
+	case *events.AppHeld, *events.ContainersHeld:
+	default:
+		s.Waiting.era++
+	}
 	if !s.recordOutput(output) {
 		return fmt.Errorf("%s: %w", output.Name(), errUnknown)
 	}
@@ -230,6 +238,9 @@ func (s *State) editDemand(tenant, name string, id int64) *Demand {
 
 // RecordNote takes in a change that has no output. An error means that it was not made from this state.
 func (s *State) RecordNote(note *events.Note) error {
+	if note.Kind != NoteUnfinished {
+		s.Waiting.era++
+	}
 	d, sub := s.editDemand(note.Tenant, note.App, note.ID), s.byName[note.Subcluster]
 	switch kind := note.Kind; {
 	case kind == NotePassedOver, kind == NoteUnfinished:

@@ -21,6 +21,7 @@ type roomyEntry struct {
 // changed must follow any change to a subcluster's state or room.
 func (sub *Subcluster) changed() {
 	sub.Version++
+	sub.changes.note(sub.Index)
 	for i := range sub.roomy.entries {
 		sub.roomy.entries[i].sure.Remove(sub.Index)
 	}
@@ -47,7 +48,8 @@ func (s *State) Roomy(size *Size) Set {
 		}
 		entry.largest, entry.sure = largest, Set{}
 	}
-	for i := range FirstN(len(s.Subclusters)).Without(entry.sure).All() {
+	// Leaving out a subcluster is always safe, and one that was last seen full is seldom worth a look.
+	for i := range FirstN(len(s.Subclusters)).Without(entry.sure).Without(size.packed.full).All() {
 		sub := s.Subclusters[i]
 		if pool := sub.Unlabelled; sub.Usable && pool != nil && pool.Keep == nil && pool.Room.SurelyFits(entry.largest) {
 			entry.sure.Add(i)

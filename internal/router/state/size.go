@@ -12,14 +12,15 @@ import (
 // Unlimited stands for no limit in a vector of limits.
 const Unlimited = math.MaxInt64
 
-// Size is the size of a container or a node. Equal sizes in use are one value, which never changes.
+// Size is the size of a container or a node. Equal sizes in use are one value, whose amounts never change.
 type Size struct {
 	Vector   resources.Vector // without trailing zeros
 	Resource resources.Resource
 	Uses     uint64 // bit i is set when Vector[i] is positive
 
-	key   string
-	users int
+	key    string
+	users  int
+	packed packed
 }
 
 // size returns the Size of a vector. It is shared only once something retains it.

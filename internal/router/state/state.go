@@ -77,6 +77,7 @@ type State struct {
 	byName      map[string]*Subcluster
 	Capacity    resources.Vector // of all running nodes
 	roomy       roomy
+	changes     changes
 	nodeCount   int
 	// Unannounced is true when some subcluster's state may differ from what was last published.
 	Unannounced bool
@@ -133,4 +134,5 @@ func (s *State) ticket() uint64 {
 func (s *State) review() {
 	s.Reviewing = true
 	s.Waiting.doubtAll = true
+	s.Waiting.era++
 }

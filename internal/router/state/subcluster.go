@@ -25,10 +25,11 @@ type Subcluster struct {
 	Pools     map[string]*Pool
 	Residents btree.Map[uint64, *App] // the applications whose live attempt has been sent here
 
-	roomy *roomy
-	work  int // applications whose home it is, and parts with containers that run or are owed
-	nodes map[string]*Node
-	loads map[string]*nodeLoad
+	roomy   *roomy
+	changes *changes
+	work    int // applications whose home it is, and parts with containers that run or are owed
+	nodes   map[string]*Node
+	loads   map[string]*nodeLoad
 }
 
 // Standing is the part of a subcluster that is plain values.
@@ -111,13 +112,15 @@ func (s *State) ensureSubcluster(name string) *Subcluster {
 	}
 	sub := &Subcluster{
 		Standing: Standing{Name: name, Announced: events.SubclusterInactive}, State: events.SubclusterInactive,
-		NameHash: HashName(name), roomy: &s.roomy, Pools: map[string]*Pool{}, nodes: map[string]*Node{}, loads: map[string]*nodeLoad{},
+		NameHash: HashName(name), roomy: &s.roomy, changes: &s.changes,
+		Pools: map[string]*Pool{}, nodes: map[string]*Node{}, loads: map[string]*nodeLoad{},
 	}
 	at, _ := slices.BinarySearchFunc(s.Subclusters, name, func(sub *Subcluster, name string) int { return cmp.Compare(sub.Name, name) })
 	s.Subclusters = slices.Insert(s.Subclusters, at, sub)
 	s.byName[name] = sub
 	for i, sub := range s.Subclusters {
 		sub.Index = i
+		s.changes.note(i)
 	}
 	for _, account := range s.accounts {
 		account.weights, account.splitWeights = nil, nil

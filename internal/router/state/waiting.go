@@ -59,6 +59,7 @@ type Class struct {
 
 	group   *group // nil while nothing short of a review can help it
 	inGroup int
+	quietIn uint64 // the era in which it was last found to have nothing to be told
 }
 
 type classKey struct {
@@ -116,6 +117,8 @@ type Waiting struct {
 	bound   map[*Class]bool           // the classes with a preference
 	unsized map[*Class]bool           // the classes that name a type which is not known
 	queues  btree.Map[string, *Queue] // those with waiters
+	// era rises with every change that could alter a judgement. Holding work is not one.
+	era uint64
 
 	wakeIndex
 	fairOrder
@@ -123,6 +126,7 @@ type Waiting struct {
 
 func (w *Waiting) init() {
 	w.classes, w.bound, w.unsized = map[classKey]*Class{}, map[*Class]bool{}, map[*Class]bool{}
+	w.era = 1
 	w.parties = btree.NewBTreeGOptions((*party).before, unlocked)
 }
 
@@ -134,6 +138,12 @@ func (w *Waiting) Queues() iter.Seq[*Queue] {
 	}
 }
 
+// SetQuiet notes that a class was judged just now, and that its waiters have nothing to be told.
+func (w *Waiting) SetQuiet(class *Class) { class.quietIn = w.era }
+
+// Quiet reports whether SetQuiet still holds, so that a review can pass over the class.
+func (w *Waiting) Quiet(class *Class) bool { return class.quietIn == w.era }
+
 // Classes appends a queue's classes to dst, in the order of their first waiters.
 func (q *Queue) Classes(dst []*Class) []*Class {
 	if q.classes != nil {
@@ -143,6 +153,15 @@ func (q *Queue) Classes(dst []*Class) []*Class {
 		})
 	}
 	return dst
+}
+
+// WithinQuota reports whether the quota would admit any one of the waiters of a queue that has some.
+func (q *Queue) WithinQuota() (within bool) {
+	q.classes.Scan(func(c *Class) bool {
+		within = c.key.size == nil || q.Account.Admits(c.key.size, int64(c.key.together))
+		return within
+	})
+	return within
 }
 
 // wait holds a demand, or changes the reason for which it is held.
@@ -255,6 +274,9 @@ func (s *State) list(w *Waiter) {
 	if key.size != nil {
 		q.Wanted = room.Add(q.Wanted, key.size.Vector, w.gap)
 	}
+	if class.group != nil {
+		class.group.waiters++
+	}
 	if heap.Push(&class.waiters, w); w.index == 0 {
 		s.Waiting.firstChanged(class, len(class.waiters) > 1)
 	}
@@ -264,6 +286,9 @@ func (s *State) unlist(w *Waiter) {
 	class, wasFirst := w.Class, w.index == 0
 	if q := class.key.queue; class.key.size != nil {
 		q.Wanted = room.Add(q.Wanted, class.key.size.Vector, -w.gap)
+	}
+	if class.group != nil {
+		class.group.waiters--
 	}
 	if heap.Remove(&class.waiters, w.index); wasFirst {
 		s.Waiting.firstChanged(class, true)

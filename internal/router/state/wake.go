@@ -33,6 +33,7 @@ type wakeIndex struct {
 type group struct {
 	key     groupKey
 	classes []*Class
+	waiters int // in its classes
 	shelf   *shelf
 	row     int
 	awake   bool
@@ -98,6 +99,7 @@ func (x *wakeIndex) join(class *Class, to *group) {
 		return
 	}
 	if from != nil {
+		from.waiters -= len(class.waiters)
 		last := len(from.classes) - 1
 		from.classes[class.inGroup] = from.classes[last]
 		from.classes[class.inGroup].inGroup = class.inGroup
@@ -107,6 +109,7 @@ func (x *wakeIndex) join(class *Class, to *group) {
 		}
 	}
 	if class.group = to; to != nil {
+		to.waiters += len(class.waiters)
 		class.inGroup, to.classes = len(to.classes), append(to.classes, class)
 	}
 }
@@ -162,10 +165,13 @@ func (s *State) NextPlaceable(judge Judge) *Class {
 	}
 }
 
+// manyGroups is the number from which it is quicker to walk the fair order than to look at each group.
+const manyGroups = 64
+
 // firstForOnePool is the short way in the usual case, that one pool has gained room and nothing else has
 // changed. Where very many sizes would fit, the first in turn is near, and none need be woken.
 func (s *State) firstForOnePool() *Class {
-	const manyGroups, allowance = 64, 256
+	const allowance = 256
 	x := &s.Waiting.wakeIndex
 	if len(x.gainedPools) != 1 || len(x.capacity.groups) < manyGroups ||
 		x.doubtAll || len(x.doubtful.classes)+len(x.ready.classes)+len(x.awake)+len(x.gainedAccounts) > 0 {
@@ -202,9 +208,13 @@ func (x *wakeIndex) sweep(judge Judge) {
 func (s *State) takeInChanges(judge Judge) {
 	x := &s.Waiting.wakeIndex
 	if x.doubtAll {
+		x.forgetGains()
 		x.doubtAll = false
-		for _, class := range s.Waiting.classes {
-			x.join(class, &x.doubtful)
+		for q := range s.Waiting.Queues() {
+			q.classes.Scan(func(class *Class) bool {
+				x.file(class, judge)
+				return true
+			})
 		}
 	}
 	for _, pool := range x.gainedPools {
@@ -265,6 +275,12 @@ func (s *State) stillHelped(g *group) bool {
 // bestAwake returns the first in fair order of the classes that may be placeable, or nil.
 func (s *State) bestAwake() *Class {
 	x := &s.Waiting.wakeIndex
+	// Going through very many groups for each placement would make draining them quadratic.
+	if len(x.awake) >= manyGroups {
+		if best := s.firstIn(func(g *group) bool { return g == &x.ready || g.awake && s.stillHelped(g) }, len(x.awake)); best != nil {
+			return best
+		}
+	}
 	classes := len(x.ready.classes)
 	x.awake = slices.DeleteFunc(x.awake, func(g *group) bool {
 		if g.awake = s.stillHelped(g); g.awake {
@@ -297,12 +313,14 @@ func (s *State) bestAwake() *Class {
 func (s *State) WaitingOn(judge Judge) []int {
 	s.takeInChanges(judge)
 	counts := make([]int, len(s.Subclusters))
-	for _, g := range s.Waiting.capacity.groups {
-		waiters := 0
-		for _, class := range g.classes {
-			waiters += len(class.waiters)
+	byRoom := map[Set]int{}
+	for _, g := range s.Waiting.capacity.rows {
+		if g != nil {
+			byRoom[g.key.room] += g.waiters
 		}
-		for i := range g.key.room.All() {
+	}
+	for subclusters, waiters := range byRoom {
+		for i := range subclusters.All() {
 			counts[i] += waiters
 		}
 	}
