@@ -112,27 +112,33 @@ func (r *Router) judgeClass(class *state.Class) (due bool) {
 	d := class.First().Demand
 	r.survey.Judge(d)
 	if due = !r.survey.Placeable() && (r.rejects(d) || r.news(d)); !due {
-		r.state.Waiting.SetQuiet(class)
+		class.Quiet = r.state.Waiting.Era()
 	}
 	return due
 }
 
 // review tells waiting work of a new reason, or rejects it. It reports whether it got through all.
 func (r *Router) review() bool {
+	waiting := &r.state.Waiting
 	r.queues = r.queues[:0]
-	for q := range r.state.Waiting.Queues() {
+	for q := range waiting.Queues() {
 		r.queues = append(r.queues, q)
 	}
 	for _, q := range r.queues {
+		era := waiting.Era()
+		if q.Quiet == era {
+			continue
+		}
 		r.classes = q.Classes(r.classes[:0])
 		for _, class := range r.classes {
-			for !r.state.Waiting.Quiet(class) && class.First() != nil && r.judgeClass(class) {
+			for class.Quiet != waiting.Era() && class.First() != nil && r.judgeClass(class) {
 				if r.full() {
 					return false
 				}
 				r.hold(class.First().Demand)
 			}
 		}
+		q.Quiet = era
 	}
 	return true
 }

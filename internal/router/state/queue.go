@@ -23,6 +23,7 @@ type Queue struct {
 	rank           rank
 	party          *party // nil while the queue is not ranked
 	unranked       bool
+	Quiet          Quiet
 }
 
 // Account is what the queues of one config entry have in common.

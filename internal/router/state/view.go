@@ -73,7 +73,7 @@ func (s *State) recordLiveness(sub *Subcluster, view *events.ViewChanged) {
 func (s *State) membersChanged(moved bool) {
 	s.Waiting.rerankAll = true
 	if s.hashes {
-		s.Waiting.doubtAll = true // the hash goes by the subclusters that could hold the work
+		s.Waiting.doubtHashed = true // the hash goes by the subclusters that could hold the work
 	}
 	s.relocate(moved)
 }

@@ -59,7 +59,8 @@ type Class struct {
 
 	group   *group // nil while nothing short of a review can help it
 	inGroup int
-	quietIn uint64 // the era in which it was last found to have nothing to be told
+
+	Quiet Quiet
 }
 
 type classKey struct {
@@ -117,8 +118,7 @@ type Waiting struct {
 	bound   map[*Class]bool           // the classes with a preference
 	unsized map[*Class]bool           // the classes that name a type which is not known
 	queues  btree.Map[string, *Queue] // those with waiters
-	// era rises with every change that could alter a judgement. Holding work is not one.
-	era uint64
+	era     Quiet
 
 	wakeIndex
 	fairOrder
@@ -138,11 +138,12 @@ func (w *Waiting) Queues() iter.Seq[*Queue] {
 	}
 }
 
-// SetQuiet notes that a class was judged just now, and that its waiters have nothing to be told.
-func (w *Waiting) SetQuiet(class *Class) { class.quietIn = w.era }
+// Quiet is the era in which a class, or all those of a queue, last had nothing to be told. A review passes
+// over them while that era lasts.
+type Quiet uint64
 
-// Quiet reports whether SetQuiet still holds, so that a review can pass over the class.
-func (w *Waiting) Quiet(class *Class) bool { return class.quietIn == w.era }
+// Era rises with every change that could alter a judgement. Holding work is not one.
+func (w *Waiting) Era() Quiet { return w.era }
 
 // Classes appends a queue's classes to dst, in the order of their first waiters.
 func (q *Queue) Classes(dst []*Class) []*Class {

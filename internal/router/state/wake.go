@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/heddle-io/heddle/internal/config"
 	"github.com/heddle-io/heddle/internal/resources"
 	"github.com/heddle-io/heddle/internal/router/room"
 )
@@ -23,6 +24,7 @@ type wakeIndex struct {
 	awake    []*group // besides ready
 
 	doubtAll       bool
+	doubtHashed    bool // only the classes of queues that route by hash
 	gainedPools    []*Pool
 	gainedAccounts []*Account
 	failures       int // since the groups that are awake were last judged one by one
@@ -140,7 +142,7 @@ func (x *wakeIndex) file(class *Class, judge Judge) (placeable bool) {
 // The last call of judge was about that class.
 func (s *State) NextPlaceable(judge Judge) *Class {
 	x := &s.Waiting.wakeIndex
-	if !x.doubtAll && len(x.doubtful.classes)+len(x.ready.classes)+len(x.awake)+len(x.gainedPools)+len(x.gainedAccounts) == 0 {
+	if !x.doubtAll && !x.doubtHashed && len(x.doubtful.classes)+len(x.ready.classes)+len(x.awake)+len(x.gainedPools)+len(x.gainedAccounts) == 0 {
 		return nil
 	}
 	if class := s.firstForOnePool(); class != nil {
@@ -174,7 +176,7 @@ func (s *State) firstForOnePool() *Class {
 	const allowance = 256
 	x := &s.Waiting.wakeIndex
 	if len(x.gainedPools) != 1 || len(x.capacity.groups) < manyGroups ||
-		x.doubtAll || len(x.doubtful.classes)+len(x.ready.classes)+len(x.awake)+len(x.gainedAccounts) > 0 {
+		x.doubtAll || x.doubtHashed || len(x.doubtful.classes)+len(x.ready.classes)+len(x.awake)+len(x.gainedAccounts) > 0 {
 		return nil
 	}
 	pool, fitting := x.gainedPools[0], 0
@@ -209,13 +211,17 @@ func (s *State) takeInChanges(judge Judge) {
 	x := &s.Waiting.wakeIndex
 	if x.doubtAll {
 		x.forgetGains()
-		x.doubtAll = false
+	}
+	if x.doubtAll || x.doubtHashed {
 		for q := range s.Waiting.Queues() {
-			q.classes.Scan(func(class *Class) bool {
-				x.file(class, judge)
-				return true
-			})
+			if x.doubtAll || q.Account.Policy.Route == config.RouteHash {
+				q.classes.Scan(func(class *Class) bool {
+					x.file(class, judge)
+					return true
+				})
+			}
 		}
+		x.doubtAll, x.doubtHashed = false, false
 	}
 	for _, pool := range x.gainedPools {
 		pool.gained = false
@@ -277,7 +283,7 @@ func (s *State) bestAwake() *Class {
 	x := &s.Waiting.wakeIndex
 	// Going through very many groups for each placement would make draining them quadratic.
 	if len(x.awake) >= manyGroups {
-		if best := s.firstIn(func(g *group) bool { return g == &x.ready || g.awake && s.stillHelped(g) }, len(x.awake)); best != nil {
+		if best := s.firstIn(func(g *group) bool { return g == &x.ready || g.awake && s.stillHelped(g) }, len(x.awake)/8); best != nil {
 			return best
 		}
 	}
