@@ -29,7 +29,7 @@ func (b *bench) interfaces(ctx context.Context) error {
 		err := b.onStage(ctx, set, func(ctx context.Context, s *stage) error {
 			s.stopBeating() // or its cost would be in every row
 			t.stage, t.ctx = s, ctx
-			for _, leg := range []func(){t.events, t.fill, t.queries, t.commands, t.upheavals, t.starts, t.empty, t.record, t.offline} {
+			for _, leg := range []func(){t.events, t.fill, t.queries, t.commands, t.upheavals, t.standby, t.empty, t.record, t.offline, t.restart} {
 				leg()
 			}
 			return t.err

@@ -140,6 +140,7 @@ func (t *tour) queries() {
 }
 
 func (t *tour) commands() {
+	// These are repeats, which leave the number that wait as it is.
 	t.write("more.jsonl", "", t.apps/20, func(i int) string {
 		return strings.Replace(string(t.varied("plain", 100)(i).Data), `"data":{`, `"data":{"tenant":"ml",`, 1)
 	})
@@ -160,19 +161,12 @@ func (t *tour) upheavals() {
 	t.write("overdue.yaml", t.config(", overtake_limit: 1s"), 0, nil)
 	t.command("config apply overdue.yaml")
 	t.idle("a second with all of it overdue")
-	t.command("config apply heddle.yaml")
-	markAll := func(state string) func() error {
-		return func() error {
-			return t.decide(t.subclusters, func(i int) *nats.Msg {
-				return workload.Event(ns.InAdmin("ops"), "subcluster.marked", fmt.Sprint(state, i), fmt.Sprintf(`{"subcluster":%q,"state":%q}`, subcluster(i), state))
-			})
-		}
-	}
-	t.tellAll("subcluster.marked, all draining: each waiter", markAll("draining"))
-	t.tellAll("subcluster.marked, all active: each waiter", markAll("active"))
+	t.write("closed.yaml", t.config(", weights: {elsewhere: 1}"), 0, nil)
+	t.tellAll("config.applied, a new reason: each waiter", func() error { return t.heddle("config apply closed.yaml") })
+	t.tellAll("config.applied, the old reason: each waiter", func() error { return t.heddle("config apply heddle.yaml") })
 }
 
-func (t *tour) starts() {
+func (t *tour) standby() {
 	t.time("start of a standby", 1, func() error {
 		standby, err := t.AddWorker("", t.workerArgs...)
 		if err != nil {
@@ -200,6 +194,19 @@ func (t *tour) record() {
 	}
 }
 
+// restart comes last, as the new leader writes no profile.
+func (t *tour) restart() {
+	t.prepare(t.worker.Stop)
+	t.time("start of a leader, to its first decision", 1, func() error {
+		leader, err := t.AddWorker("", t.workerArgs...)
+		if err != nil {
+			return err
+		}
+		t.worker = leader
+		return t.decide(1, t.varied("last", 100))
+	})
+}
+
 func (t *tour) offline() {
 	beats := t.federation.Heartbeats(500)
 	t.write("events.jsonl", "", len(beats)+t.apps/5, func(i int) string {
@@ -213,5 +220,5 @@ func (t *tour) offline() {
 	t.write("jobs.csv", "app,submit_s,duration_s,queue,memory,vcores\n", t.apps/5, func(i int) string {
 		return fmt.Sprintf("job%d,%d,%d,q%d,%d,%d", i, i/100, 10+i%50, i%t.queues, 256*(1+i%250), 1+i%16)
 	})
-	t.command("simulate --jobs jobs.csv --nodes nodes.csv --config heddle.yaml")
+	t.command("simulate --jobs jobs.csv --nodes nodes.csv")
 }
