@@ -122,6 +122,7 @@ func startRound(t *testing.T, draw *rand.Rand) *round {
 		options.Prepare = func(p *local.Process) { must(t, giveClock(p)) }
 	}
 	if *keepDir != "" {
+		must(t, os.MkdirAll(*keepDir, 0o755))
 		options.Dir, err = os.MkdirTemp(*keepDir, "round-")
 		must(t, err)
 		t.Log("logs and data are in", options.Dir)
