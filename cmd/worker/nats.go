@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net"
 	"path/filepath"
 	"time"
 
@@ -36,7 +38,7 @@ func (f *flags) connect(ctx context.Context, log *slog.Logger) (conn *nats.Conn,
 			return conn, nil
 		}
 		dial, ok := errors.AsType[*client.DialError](err)
-		if !ok || !errors.Is(err, nats.ErrNoServers) {
+		if !ok || !mayPass(err) {
 			return nil, backoff.Permanent(err)
 		}
 		if !warned {
@@ -49,6 +51,15 @@ func (f *flags) connect(ctx context.Context, log *slog.Logger) (conn *nats.Conn,
 		return nil, "", nil, err
 	}
 	return conn, client.Redact(conn.ConnectedUrl()), conn.Close, nil
+}
+
+// mayPass reports whether a failure to connect is the network's, as when a server or a proxy before it is
+// restarting, and not a refusal of the worker's credentials or certificate.
+func mayPass(err error) bool {
+	if network, ok := errors.AsType[*net.OpError](err); ok {
+		return network.Op != "remote error" // which is how crypto/tls reports the server's alert
+	}
+	return errors.Is(err, nats.ErrNoServers) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 // steadyConnection never gives up on the server, and notices within seconds one that has hung.

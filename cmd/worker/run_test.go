@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -116,5 +117,27 @@ func TestSecretsGuardBothPortsAndStayOutOfTheLog(t *testing.T) {
 	}
 	if text := log.String(); strings.Contains(text, "secret") || !strings.Contains(text, "released the lead") {
 		t.Errorf("the log is:\n%s", text)
+	}
+}
+
+func TestStartOutlastsAServerThatHangsUp(t *testing.T) {
+	restarting, err := net.Listen("tcp", natsd.AnyPort)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer restarting.Close()
+	ctx, enough := context.WithCancel(t.Context())
+	defer enough()
+	go func() {
+		for range 3 {
+			if conn, err := restarting.Accept(); err == nil {
+				conn.Close()
+			}
+		}
+		enough()
+	}()
+	f := &flags{NATS: client.Options{URL: "nats://" + restarting.Addr().String(), Namespace: "heddle"}}
+	if _, _, _, err := f.connect(ctx, slog.New(slog.DiscardHandler)); !errors.Is(err, context.Canceled) {
+		t.Fatalf("the worker gave up before its third try: %v", err)
 	}
 }
