@@ -239,9 +239,7 @@ func BenchmarkHeld(b *testing.B) {
 // BenchmarkSnapshot reports the heap, the longest pause and the times to save and restore 1,000,000 held applications.
 func BenchmarkSnapshot(b *testing.B) {
 	backlog := newBacklog(b, 1_000_000)
-	var memory runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&memory)
+	heap := liveHeap()
 	for b.Loop() {
 		began := time.Now()
 		snapshot := backlog.BeginSnapshot()
@@ -264,5 +262,30 @@ func BenchmarkSnapshot(b *testing.B) {
 		b.ReportMetric(time.Since(began).Seconds(), "restore-s")
 		b.ReportMetric(longest.Seconds()*1000, "pause-ms")
 	}
-	b.ReportMetric(float64(memory.HeapAlloc>>20), "heap-MiB")
+	b.ReportMetric(float64(heap>>20), "heap-MiB")
+}
+
+// BenchmarkSoak reports the heap while 10,000,000 applications are submitted, granted and finished.
+func BenchmarkSoak(b *testing.B) {
+	for b.Loop() {
+		r := newRig(b, 16, 1600, "")
+		for i := 1; i <= 10_000_000; i++ {
+			name := fmt.Sprint("application-", i)
+			decision := r.step(&events.AppSubmitted{Tenant: "t", App: name, Queue: fmt.Sprint("q", i%1000), Count: 1, Resource: size(int64(1+i%5000), 1, 0)})
+			report := events.Report{Subcluster: decision.Outputs[0].Data.(*events.AppPlaced).Subcluster, Tenant: "t", App: name, Attempt: 1}
+			r.step(&events.ContainersGranted{Report: report, Containers: []events.Container{{Container: name, Node: nodeName(i % 1600)}}})
+			r.step(&events.AppFinished{Report: report})
+			if i%2_000_000 == 0 {
+				b.ReportMetric(float64(liveHeap()>>20), fmt.Sprintf("MiB-at-%02dM", i/1_000_000))
+			}
+		}
+		runtime.KeepAlive(r)
+	}
+}
+
+func liveHeap() int64 {
+	var memory runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&memory)
+	return int64(memory.HeapAlloc)
 }

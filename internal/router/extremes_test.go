@@ -96,10 +96,7 @@ func TestMemoryReturnsToItsBound(t *testing.T) {
 			placed := r.step(&events.AppSubmitted{Tenant: name, App: name, Queue: name, Count: 1, Resource: size(int64(1+i), 1, 0)}).Outputs[0].Data.(*events.AppPlaced)
 			r.step(&events.AppFinished{Report: events.Report{Subcluster: placed.Subcluster, Tenant: name, App: name, Attempt: 1}})
 		}
-		var memory runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&memory)
-		return int64(memory.HeapAlloc)
+		return liveHeap()
 	}
 	early := heapAfter(0, 20_000)
 	if grown := heapAfter(20_000, 120_000) - early; grown > 1<<20 {
