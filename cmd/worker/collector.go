@@ -2,19 +2,41 @@ package main
 
 import (
 	"os"
+	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
+
+	"github.com/heddle-io/heddle/internal/events"
+	"github.com/heddle-io/heddle/internal/worker"
 )
 
-// ballast is never touched, so it takes address space but no memory.
-var ballast []byte //nolint:unused // only the collector looks at it
+const (
+	// leastGrowth keeps a small state from being collected hundreds of times a second under a backlog.
+	leastGrowth = 112 << 20
+	// comfortableHeap is the size up to which the heap may double between collections, as Go's default has it.
+	comfortableHeap = 832 << 20
+)
 
-// tuneCollector lets the heap grow by half of what is live plus 96 MiB between collections. Go's default
-// doubles it, which collects a small state hundreds of times a second under a backlog and gives a large
-// one twice its size. A fixed memory limit would instead thrash once the state came near it.
-func tuneCollector() {
+// heapGrowth returns how much the heap may grow before the next collection. Doubling would give a large
+// state twice its size, and a fixed memory limit would thrash once the state came near it.
+// A recovery mostly builds state that stays, and nothing is decided until it ends, so it gets more.
+func heapGrowth(live int64, recovering bool) int64 {
+	growth := max(leastGrowth, live/8, min(live, comfortableHeap-live))
+	if recovering {
+		return max(growth, live)
+	}
+	return growth
+}
+
+// tuneCollector applies heapGrowth after each collection, unless the environment tunes the collector.
+func tuneCollector(w *worker.Worker) {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
-	ballast = make([]byte, 192<<20)
-	debug.SetGCPercent(50)
+	const smallestHeap = 4 << 20 // Go takes any live heap to be at least this
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(sample)
+	live := max(int64(sample[0].Value.Uint64()), smallestHeap)
+	debug.SetGCPercent(int(100 * heapGrowth(live, w.Status().Role == events.RoleRecovering) / live))
+	runtime.AddCleanup(new(*byte), tuneCollector, w)
 }

@@ -34,26 +34,30 @@ type Snapshot struct {
 	stored []byte
 }
 
-func encodeSnapshot(record *Entry, needed []uint64, state io.WriterTo) ([]byte, error) {
+func writeSnapshot(to io.Writer, record *Entry, needed []uint64, state io.WriterTo) error {
 	header, err := cbor.Marshal(snapshotHeader{Record: AppendEntry(nil, record), Needed: needed})
 	if err != nil {
-		return nil, err
+		return err
 	}
+	sum := sha256.New()
+	summed := io.MultiWriter(to, sum)
 	prefix := binary.LittleEndian.AppendUint32(append([]byte(snapshotMagic), Format), uint32(len(header)))
-	stored := bytes.NewBuffer(append(prefix, header...))
+	if _, err := summed.Write(append(prefix, header...)); err != nil {
+		return err
+	}
 	// One thread at the fastest level: a snapshot is written beside live routing.
-	compressor, err := zstd.NewWriter(stored, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
+	compressor, err := zstd.NewWriter(summed, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if _, err := state.WriteTo(compressor); err != nil {
-		return nil, err
+		return err
 	}
 	if err := compressor.Close(); err != nil {
-		return nil, err
+		return err
 	}
-	sum := sha256.Sum256(stored.Bytes())
-	return append(stored.Bytes(), sum[:]...), nil
+	_, err = to.Write(sum.Sum(nil))
+	return err
 }
 
 // ParseSnapshot reads a stored snapshot and checks that it is whole. It keeps the slice.

@@ -9,10 +9,12 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/time/rate"
 )
 
 // snapshotName holds the commit's sequence and time and a random tail. A name is never used twice,
@@ -39,23 +41,62 @@ func (j *Journal) SaveSnapshot(ctx context.Context, at Commit, needed []uint64, 
 	if commit, err := parseCommit(&record); !found || err != nil || commit.Hash != at.Hash {
 		return SnapshotInfo{}, fmt.Errorf("save snapshot: commit %d is not in %s", at.Seq, j.names.decisions)
 	}
-	stored, err := encodeSnapshot(&record, slices.Compact(slices.Sorted(slices.Values(needed))), state)
-	if err != nil {
-		return SnapshotInfo{}, fmt.Errorf("encode snapshot: %w", err)
-	}
-	info := SnapshotInfo{CommitSeq: at.Seq, Time: record.Time, Bytes: uint64(len(stored))}
+	info := SnapshotInfo{CommitSeq: at.Seq, Time: record.Time}
 	info.Name = fmt.Sprintf(snapshotName, at.Seq, record.Time.UnixNano(), rand.Text()[:8])
-
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second+time.Duration(len(stored)>>20)*time.Second)
-	defer cancel()
-	store, err := j.js.ObjectStore(ctx, j.names.bucket)
-	if err == nil {
-		_, err = store.Put(ctx, jetstream.ObjectMeta{Name: info.Name}, bytes.NewReader(stored))
-	}
-	if err != nil {
+	if info.Bytes, err = j.upload(ctx, info.Name, func(to io.Writer) error {
+		return writeSnapshot(to, &record, slices.Compact(slices.Sorted(slices.Values(needed))), state)
+	}); err != nil {
 		return SnapshotInfo{}, fmt.Errorf("store %s: %w", info.Name, err)
 	}
 	return info, nil
+}
+
+// upload stores an object as it is written, so that it is never in memory whole. It gives up when nothing
+// has moved for uploadPatience.
+func (j *Journal) upload(ctx context.Context, name string, write func(io.Writer) error) (size uint64, err error) {
+	// Put falls back on a short timeout of its own for a context without a deadline.
+	ctx, cancel := context.WithTimeout(ctx, time.Hour)
+	defer cancel()
+	stalled := time.AfterFunc(uploadPatience, cancel)
+	defer stalled.Stop()
+	store, err := j.js.ObjectStore(ctx, j.names.bucket)
+	if err != nil {
+		return 0, err
+	}
+	from, to := io.Pipe()
+	var writing sync.WaitGroup
+	writing.Go(func() { to.CloseWithError(write(to)) })
+	defer writing.Wait()
+	defer from.Close()
+	object, err := store.Put(ctx, jetstream.ObjectMeta{Name: name}, &pacedReader{from, ctx, rate.NewLimiter(uploadRate, uploadBurst), stalled})
+	if err != nil {
+		return 0, err
+	}
+	return object.Size, nil
+}
+
+// An upload shares the connection and the server with commits, so it is spread out rather than queued ahead of them.
+const (
+	uploadRate  = 32 << 20 // bytes a second
+	uploadBurst = 512 << 10
+
+	uploadPatience = 30 * time.Second
+)
+
+type pacedReader struct {
+	from    io.Reader
+	ctx     context.Context
+	limiter *rate.Limiter
+	stalled *time.Timer
+}
+
+func (r *pacedReader) Read(p []byte) (int, error) {
+	n, err := io.ReadFull(r.from, p[:min(len(p), uploadBurst)]) // each read becomes a message
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		err = io.EOF
+	}
+	r.stalled.Reset(uploadPatience)
+	return n, cmp.Or(err, r.limiter.WaitN(r.ctx, n))
 }
 
 // Snapshots lists the stored snapshots, oldest first.

@@ -18,7 +18,7 @@ const (
 	// backlogTails is how much longer the tail may grow while there is a backlog to decide.
 	backlogTails = 4
 	// restFactor keeps snapshots to a small share of a busy worker's time.
-	restFactor = 10
+	restFactor = 4
 	// quietWork is the most that is decided in quietPeriod by a worker that has time to spare.
 	quietWork   = 1000
 	quietPeriod = 250 * time.Millisecond

@@ -205,7 +205,7 @@ func (s *State) recount(d *Demand) {
 	if w := d.Waiter; w != nil {
 		if gap := d.Gap(); gap <= 0 {
 			s.unwait(d)
-		} else if gap != w.gap {
+		} else if gap != int64(w.gap) {
 			s.relist(w)
 		}
 	}

@@ -26,8 +26,14 @@ type restorer struct {
 	*State
 	items   *cbor.Decoder
 	header  savedHeader
-	waiters []*Waiter
+	waiters []restoredWaiter
 	reasons map[events.Reason]events.Reason // so that waiters share the strings
+}
+
+type restoredWaiter struct {
+	ticket uint64
+	waiter *Waiter
+	reason events.Reason
 }
 
 // Restore reads a snapshot.
@@ -139,9 +145,9 @@ func (r *restorer) readApps() error {
 			return fmt.Errorf("application %s/%s: %w", saved.Tenant, saved.Name, errInconsistent)
 		}
 	}
-	slices.SortFunc(r.waiters, func(a, b *Waiter) int { return cmp.Compare(a.Ticket, b.Ticket) })
+	slices.SortFunc(r.waiters, func(a, b restoredWaiter) int { return cmp.Compare(a.ticket, b.ticket) })
 	for _, w := range r.waiters {
-		r.enqueue(w)
+		r.enqueue(w.waiter, w.reason)
 	}
 	for _, sub := range r.Subclusters {
 		for _, load := range sub.loads {
@@ -189,14 +195,14 @@ func (r *restorer) restoreDemand(app *App, d *Demand, saved *savedDemand) bool {
 	r.recount(d)
 	if saved := saved.Waiter; saved != nil {
 		r.reasons[saved.Reason] = cmp.Or(r.reasons[saved.Reason], saved.Reason)
-		w := &Waiter{Demand: d, Since: saved.Since, Ticket: saved.Ticket, reason: r.reasons[saved.Reason]}
+		w := &Waiter{Demand: d, Since: saved.Since, Ticket: saved.Ticket}
 		if sub := r.subcluster(saved.KeptOn); sub != nil && d.Size != nil {
 			r.keepRoom(w, sub, saved.Short)
 		}
 		if d.Size != nil {
 			r.keepQuota(w, saved.QuotaShort)
 		}
-		r.waiters = append(r.waiters, w)
+		r.waiters = append(r.waiters, restoredWaiter{w.Ticket, w, r.reasons[saved.Reason]})
 	}
 	return true
 }

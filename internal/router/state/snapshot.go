@@ -147,7 +147,7 @@ func (snap *Snapshot) saveDemand(d *Demand, parts []savedPart) savedDemand {
 		saved.Parts = append(saved.Parts, savedPart{Subcluster: snap.refs[part.Subcluster], Tally: part.Tally})
 	}
 	if w := d.Waiter; w != nil {
-		saved.Waiter = &savedWaiter{Since: w.Since, Ticket: w.Ticket, Reason: w.reason}
+		saved.Waiter = &savedWaiter{Since: w.Since, Ticket: w.Ticket, Reason: w.Reason()}
 		if w.Kept != nil {
 			saved.Waiter.KeptOn, saved.Waiter.Short = snap.refs[w.Kept.Subcluster], w.Kept.Keep.Short
 		}
@@ -188,7 +188,9 @@ func (snap *Snapshot) saveLife(app *App) *savedLife {
 
 // PayloadSeqs returns, in order, the inputs whose payloads may still be needed. The snapshot must be done.
 func (snap *Snapshot) PayloadSeqs() []uint64 {
-	return slices.Compact(slices.Sorted(slices.Values(snap.payloads)))
+	slices.Sort(snap.payloads)
+	snap.payloads = slices.Compact(snap.payloads)
+	return snap.payloads
 }
 
 // WriteTo writes a snapshot that is done. Any goroutine may call it.

@@ -23,13 +23,12 @@ type Waiter struct {
 	Ticket uint64
 
 	Newer, older *Waiter // in its queue
-	reason       events.Reason
-	gap          int64
-	index        int // in its class
+	gap          int32
+	index        int32 // in its class
 }
 
 // Reason returns why the waiter was last said to be held.
-func (w *Waiter) Reason() events.Reason { return w.reason }
+func (w *Waiter) Reason() events.Reason { return w.Class.key.reason }
 
 // turn orders waiters by priority, then age.
 type turn struct {
@@ -95,13 +94,13 @@ func (h waiterHeap) Less(i, j int) bool { return h[i].turn.compare(h[j].turn) < 
 
 func (h waiterHeap) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
-	h[i].waiter.index, h[j].waiter.index = i, j
+	h[i].waiter.index, h[j].waiter.index = int32(i), int32(j)
 }
 
 func (h *waiterHeap) Push(waiter any) {
 	w := waiter.(*Waiter)
 	d := w.Demand
-	w.index = len(*h)
+	w.index = int32(len(*h))
 	*h = append(*h, heapEntry{turn{priority: d.App.Priority, seq: max(d.App.Seq, d.Details().Seq), id: d.ID}, w})
 }
 
@@ -168,15 +167,15 @@ func (q *Queue) WithinQuota() (within bool) {
 // wait holds a demand, or changes the reason for which it is held.
 func (s *State) wait(d *Demand, reason events.Reason) {
 	if w := d.Waiter; w != nil {
-		w.reason = reason
-		s.relist(w)
+		s.unlist(w)
+		s.list(w, reason)
 		return
 	}
-	w := &Waiter{Demand: d, Since: s.Now, Ticket: s.ticket(), reason: reason}
-	s.enqueue(w)
+	w := &Waiter{Demand: d, Since: s.Now, Ticket: s.ticket()}
+	s.enqueue(w, reason)
 }
 
-func (s *State) enqueue(w *Waiter) {
+func (s *State) enqueue(w *Waiter, reason events.Reason) {
 	d := w.Demand
 	d.Waiter = w
 	q := d.App.Queue
@@ -189,7 +188,7 @@ func (s *State) enqueue(w *Waiter) {
 	q.newest = w
 	q.Waiters++
 	s.Waiting.Len++
-	s.list(w)
+	s.list(w, reason)
 	if d.Homeless() && s.Patient(d.App) {
 		s.timers.Load(timer{at: d.App.Wishes.PatientUntil, seq: d.App.Seq})
 	}
@@ -229,11 +228,11 @@ func (s *State) binding(d *Demand) (p Preference) {
 	return p
 }
 
-func classKeyOf(w *Waiter, preference *Preference) classKey {
+func classKeyOf(w *Waiter, reason events.Reason, preference *Preference) classKey {
 	d, app := w.Demand, w.Demand.App
 	key := classKey{
 		queue: app.Queue, size: d.Size, together: int32(d.Together()), home: app.Home, onlyHome: d.ID == 0,
-		broadcast: d.Details().Broadcast, reason: w.reason,
+		broadcast: d.Details().Broadcast, reason: reason,
 	}
 	// No subcluster's name has a control character. A label may, so it comes last.
 	if app.Wishes != nil && len(app.Wishes.Blacklist) > 0 {
@@ -252,10 +251,10 @@ func classKeyOf(w *Waiter, preference *Preference) classKey {
 }
 
 // list puts a waiter in its class.
-func (s *State) list(w *Waiter) {
+func (s *State) list(w *Waiter, reason events.Reason) {
 	s.learnSize(w.Demand)
 	preference := s.binding(w.Demand)
-	key, q := classKeyOf(w, &preference), w.Demand.App.Queue
+	key, q := classKeyOf(w, reason, &preference), w.Demand.App.Queue
 	class := s.Waiting.classes[key]
 	if class == nil {
 		class = &Class{key: key, label: w.Demand.App.Label(), preference: preference}
@@ -271,9 +270,9 @@ func (s *State) list(w *Waiter) {
 			q.classes = btree.NewBTreeGOptions(func(a, b *Class) bool { return a.first.compare(b.first) < 0 }, unlocked)
 		}
 	}
-	w.Class, w.gap = class, w.Demand.Gap()
+	w.Class, w.gap = class, int32(w.Demand.Gap())
 	if key.size != nil {
-		q.Wanted = room.Add(q.Wanted, key.size.Vector, w.gap)
+		q.Wanted = room.Add(q.Wanted, key.size.Vector, int64(w.gap))
 	}
 	if class.group != nil {
 		class.group.waiters++
@@ -286,12 +285,12 @@ func (s *State) list(w *Waiter) {
 func (s *State) unlist(w *Waiter) {
 	class, wasFirst := w.Class, w.index == 0
 	if q := class.key.queue; class.key.size != nil {
-		q.Wanted = room.Add(q.Wanted, class.key.size.Vector, -w.gap)
+		q.Wanted = room.Add(q.Wanted, class.key.size.Vector, -int64(w.gap))
 	}
 	if class.group != nil {
 		class.group.waiters--
 	}
-	if heap.Remove(&class.waiters, w.index); wasFirst {
+	if heap.Remove(&class.waiters, int(w.index)); wasFirst {
 		s.Waiting.firstChanged(class, true)
 	}
 	if len(class.waiters) == 0 {
@@ -305,7 +304,7 @@ func (s *State) unlist(w *Waiter) {
 // relist follows a change to what a waiter's class derives from.
 func (s *State) relist(w *Waiter) {
 	s.unlist(w)
-	s.list(w)
+	s.list(w, w.Reason())
 }
 
 // firstChanged moves a class to its new place in its queue.
