@@ -38,9 +38,11 @@ var parts = map[string]func(*bench, context.Context) error{
 	"interfaces": (*bench).interfaces,
 }
 
+var usualParts = []string{"drain", "latency", "lifecycle", "idle", "observed"}
+
 // bench is the command line, and what all parts share.
 type bench struct {
-	Parts []string `arg:"" optional:"" enum:"${parts}" default:"drain,latency,lifecycle,idle,observed" help:"Any of ${parts}."`
+	Parts []string `arg:"" optional:"" enum:"${parts}" help:"Any of ${parts}. The default is ${usual}."`
 
 	Settings   []string      `enum:"${settings}" default:"${settings}" help:"Server settings for drain and latency. The other parts use the first."`
 	Contenders []string      `enum:"${contenders}" default:"${contenders}" help:"Who takes part in drain and latency."`
@@ -73,6 +75,7 @@ func main() {
 	}
 	parsed := kong.Parse(&commands, kong.BindTo(ctx, (*context.Context)(nil)), kong.Vars{
 		"parts":      strings.Join(slices.Sorted(maps.Keys(parts)), ","),
+		"usual":      strings.Join(usualParts, ", "),
 		"settings":   "one,one-sync,three,three-sync",
 		"contenders": strings.Join([]string{heddle, floor, textbook, async}, ","),
 	})
@@ -80,6 +83,9 @@ func main() {
 }
 
 func (b *bench) Validate() error {
+	if len(b.Parts) == 0 {
+		b.Parts = usualParts
+	}
 	if min(b.Rounds, b.Backlog, b.Apps, b.SoakApps, b.Nodes, b.Shrink, slices.Min(append(b.Rates, 1))) < 1 || min(b.Budget, b.Window) <= 0 {
 		return errors.New("sizes, rates, times and rounds must be positive")
 	}
