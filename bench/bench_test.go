@@ -3,7 +3,10 @@ package main
 import (
 	"os/exec"
 	"regexp"
+	"slices"
 	"testing"
+
+	"github.com/alecthomas/kong"
 )
 
 // The baselines start the benchmark's own binary, so the test runs it as a user does.
@@ -16,5 +19,12 @@ func TestEveryContenderDrainsASmallBacklog(t *testing.T) {
 		if !regexp.MustCompile(`(?m)^one +` + name + ` .*outputs verified`).Match(output) {
 			t.Errorf("no verified result for %s:\n%s", name, output)
 		}
+	}
+}
+
+func TestNoArgumentsMeanTheUsualParts(t *testing.T) {
+	var parsed commands
+	if _, err := kong.Must(&parsed, choices).Parse(nil); err != nil || !slices.Equal(parsed.Run.Parts, usualParts) {
+		t.Fatalf("parts %v, error %v", parsed.Run.Parts, err)
 	}
 }

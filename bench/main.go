@@ -66,19 +66,22 @@ type bench struct {
 	part     string // the one that is running
 }
 
+type commands struct {
+	Run      bench    `cmd:"" default:"withargs" help:"Run parts of the benchmark."`
+	Baseline baseline `cmd:"" hidden:""`
+}
+
+var choices = kong.Vars{
+	"parts":      strings.Join(slices.Sorted(maps.Keys(parts)), ","),
+	"usual":      strings.Join(usualParts, ", "),
+	"settings":   "one,one-sync,three,three-sync",
+	"contenders": strings.Join([]string{heddle, floor, textbook, async}, ","),
+}
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	var commands struct {
-		Run      bench    `cmd:"" default:"withargs" help:"Run parts of the benchmark."`
-		Baseline baseline `cmd:"" hidden:""`
-	}
-	parsed := kong.Parse(&commands, kong.BindTo(ctx, (*context.Context)(nil)), kong.Vars{
-		"parts":      strings.Join(slices.Sorted(maps.Keys(parts)), ","),
-		"usual":      strings.Join(usualParts, ", "),
-		"settings":   "one,one-sync,three,three-sync",
-		"contenders": strings.Join([]string{heddle, floor, textbook, async}, ","),
-	})
+	parsed := kong.Parse(new(commands), kong.BindTo(ctx, (*context.Context)(nil)), choices)
 	parsed.FatalIfErrorf(parsed.Run())
 }
 

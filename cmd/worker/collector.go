@@ -23,7 +23,7 @@ const (
 func heapGrowth(live int64, recovering bool) int64 {
 	growth := max(leastGrowth, live/8, min(live, comfortableHeap-live))
 	if recovering {
-		return max(growth, live)
+		return max(growth, live/2)
 	}
 	return growth
 }

@@ -27,7 +27,7 @@ const (
 	// retrySnapshotAfter is the pause after a snapshot that could not be stored.
 	retrySnapshotAfter = 10 * time.Second
 	// exitSnapshotPatience bounds the snapshot of a worker that is stopping.
-	exitSnapshotPatience = 10 * time.Second
+	exitSnapshotPatience = 25 * time.Second
 )
 
 // tail measures what has been decided since a snapshot.
