@@ -21,8 +21,6 @@ import (
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	batchclient "k8s.io/client-go/kubernetes/typed/batch/v1"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/heddle-io/heddle/bridge"
@@ -76,8 +74,8 @@ type Backend struct {
 	types      resourceTypes
 	security   security
 
-	batch   *batchclient.BatchV1Client
-	core    *coreclient.CoreV1Client
+	batch   groupClient
+	core    groupClient
 	watcher rest.Interface // for the core group, without a time-out
 
 	session bridge.Session
@@ -127,16 +125,16 @@ func (b *Backend) connect(config *rest.Config) error {
 	config = rest.CopyConfig(config)
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.QPS = -1 // Traits.Concurrency bounds the load, and the server's own flow control does the rest
-	watcher, err := coreclient.NewForConfig(config)
+	watcher, err := newGroupClient(config, "/api", core.SchemeGroupVersion)
 	if err != nil {
 		return err
 	}
-	b.watcher = watcher.RESTClient()
+	b.watcher = watcher.Interface
 	config.Timeout = callTimeout
-	if b.core, err = coreclient.NewForConfig(config); err != nil {
+	if b.core, err = newGroupClient(config, "/api", core.SchemeGroupVersion); err != nil {
 		return err
 	}
-	b.batch, err = batchclient.NewForConfig(config)
+	b.batch, err = newGroupClient(config, "/apis", batch.SchemeGroupVersion)
 	return err
 }
 
@@ -157,7 +155,7 @@ func (b *Backend) Start(ctx context.Context, c bridge.Container) (bridge.Status,
 		return bridge.Status{}, err
 	}
 	// Nothing in the reply is needed, so it is not decoded.
-	err = b.batch.RESTClient().Post().Namespace(job.Namespace).Resource("jobs").Body(job).Do(ctx).Error()
+	err = b.batch.Post().Namespace(job.Namespace).Resource("jobs").Body(job).Do(ctx).Error()
 	switch {
 	case apierrors.IsAlreadyExists(err):
 		status, err := b.Find(ctx, c)

@@ -46,7 +46,7 @@ func (b *Backend) readLog(ctx context.Context, pod *core.Pod, offset, limit int6
 	if state := containerState(pod); state.Running == nil && state.Terminated == nil {
 		return nil, nil
 	}
-	stream, err := b.core.Pods(pod.Namespace).GetLogs(pod.Name, &core.PodLogOptions{Container: containerName, LimitBytes: new(offset + limit)}).Stream(ctx)
+	stream, err := b.core.logs(pod, &core.PodLogOptions{Container: containerName, LimitBytes: new(offset + limit)}).Stream(ctx)
 	if err != nil {
 		return nil, err
 	}
