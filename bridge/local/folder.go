@@ -112,6 +112,12 @@ func identify(pid int) job {
 	return job{pid, created}
 }
 
+// noteJob serves only if the supervisor is killed. A restart of the machine ends the job too, so nothing is synced.
+func (f folder) noteJob(pid int) {
+	content, _ := json.Marshal(identify(pid)) // two numbers always encode
+	_ = os.WriteFile(f.path(jobFile), content, 0o600)
+}
+
 // killOrphan ends a job that has outlived its supervisor.
 func (f folder) killOrphan() {
 	var orphan job

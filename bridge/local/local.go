@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/heddle-io/heddle/bridge"
+	"github.com/heddle-io/heddle/bridge/internal/account"
 	"github.com/heddle-io/heddle/client"
 	"github.com/heddle-io/heddle/internal/events"
 	"github.com/heddle-io/heddle/internal/resources"
@@ -67,7 +68,7 @@ func New(options Options) (*Backend, error) {
 		return nil, err
 	}
 	for _, name := range options.RunAs {
-		if _, err := findAccount(name); err != nil {
+		if _, err := account.Find(name); err != nil {
 			return nil, err
 		}
 	}

@@ -47,22 +47,24 @@ func machine(t testing.TB, dir string) *Backend {
 	return backend
 }
 
-// killSupervisor kills that of the one container in a folder, once it has noted its job.
-func killSupervisor(t *testing.T, dir string, first func(folder, started)) (orphan job) {
-	var f folder
+// awaitJob finds the one container in a folder, once its supervisor has noted its job.
+func awaitJob(t *testing.T, dir string) (f folder, running job) {
 	natstest.Eventually(t, "the job is noted", func() bool {
 		noted, _ := filepath.Glob(filepath.Join(dir, "*", jobFile))
-		if len(noted) == 1 {
-			f = folder(filepath.Dir(noted[0]))
+		if len(noted) != 1 {
+			return false
 		}
-		return f != ""
+		f = folder(filepath.Dir(noted[0]))
+		return f.read(jobFile, &running) == nil
 	})
+	return f, running
+}
+
+func killSupervisor(t *testing.T, f folder, first func(started)) {
 	var start started
 	must(t, f.read(startedFile, &start))
-	must(t, f.read(jobFile, &orphan))
-	first(f, start)
+	first(start)
 	must(t, syscall.Kill(start.Supervisor, syscall.SIGKILL))
-	return orphan
 }
 
 func TestSuite(t *testing.T) {
@@ -84,7 +86,8 @@ func TestSuite(t *testing.T) {
 		},
 		// What a restart of the machine leaves: no processes, and a start from before the boot.
 		LoseNode: func(t *testing.T, _ string) {
-			orphan := killSupervisor(t, dirOf(t), func(f folder, start started) {
+			f, orphan := awaitJob(t, dirOf(t))
+			killSupervisor(t, f, func(start started) {
 				start.At = time.Unix(1, 0)
 				must(t, f.write(startedFile, start))
 			})
@@ -173,20 +176,27 @@ func gone(pid int) bool {
 
 func TestAJobDoesNotOutliveItsSupervisor(t *testing.T) {
 	r, dir := start(t)
-	r.Submit("job", shell("sleep 60"))
-	orphan := killSupervisor(t, dir, func(folder, started) {})
+	r.Submit("job", shell("echo $$; sleep 60"))
+	var f folder
+	var pid int
+	r.Eventually("the job has begun", func() bool { // and no longer: it need not have run for any time
+		outputs, _ := filepath.Glob(filepath.Join(dir, "*", outputFile))
+		for _, output := range outputs {
+			text, _ := os.ReadFile(output)
+			f = folder(filepath.Dir(output))
+			pid, _ = strconv.Atoi(strings.TrimSpace(string(text)))
+		}
+		return pid != 0
+	})
+	killSupervisor(t, f, func(started) {})
 	r.AwaitOutcome("job", events.OutcomeFailed)
-	r.Eventually("the job has gone", func() bool { return gone(orphan.PID) })
+	r.Eventually("the job has gone", func() bool { return gone(pid) })
 }
 
 func TestAJobWhoseFolderIsDeletedStops(t *testing.T) {
 	r, dir := start(t)
 	r.Submit("job", shell("sleep 60"))
-	var running job
-	r.Eventually("the job is noted", func() bool {
-		noted, _ := filepath.Glob(filepath.Join(dir, "*", jobFile))
-		return len(noted) == 1 && folder(filepath.Dir(noted[0])).read(jobFile, &running) == nil
-	})
+	_, running := awaitJob(t, dir)
 	r.Stop()
 	must(t, os.RemoveAll(dir))
 	r.LoseState()

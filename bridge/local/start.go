@@ -2,7 +2,6 @@ package local
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 	"maps"
 	"os"
 	"os/exec"
-	"os/user"
 	"runtime"
 	"slices"
 	"strconv"
@@ -20,6 +18,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/heddle-io/heddle/bridge"
+	"github.com/heddle-io/heddle/bridge/internal/account"
 )
 
 // defaultPath is a job's PATH unless its payload sets one. The bridge's own environment never reaches a job.
@@ -33,41 +32,6 @@ type launch struct {
 	// User is nil for the bridge's own.
 	User *syscall.Credential
 	GPUs []int
-}
-
-// account is a user that jobs run as.
-type account struct {
-	*user.User
-	credential *syscall.Credential // nil for the bridge's own
-}
-
-func findAccount(name string) (account, error) {
-	found, err := user.Lookup(name)
-	if _, notNumber := strconv.Atoi(name); err != nil && notNumber == nil {
-		found, err = user.LookupId(name)
-	}
-	if err != nil {
-		return account{}, fmt.Errorf("cannot run jobs as %q: %w", name, err)
-	}
-	if found.Uid == strconv.Itoa(os.Geteuid()) {
-		return account{User: found}, nil
-	}
-	if os.Geteuid() != 0 {
-		return account{}, fmt.Errorf("cannot run jobs as %q: only root can start another user's processes", name)
-	}
-	groups, err := found.GroupIds()
-	if err != nil {
-		return account{}, fmt.Errorf("find the groups of %q: %w", name, err)
-	}
-	var ids []uint32
-	for _, text := range append([]string{found.Uid, found.Gid}, groups...) {
-		id, err := strconv.ParseUint(text, 10, 32)
-		if err != nil {
-			return account{}, fmt.Errorf("cannot run jobs as %q: %w", name, err)
-		}
-		ids = append(ids, uint32(id))
-	}
-	return account{found, &syscall.Credential{Uid: ids[0], Gid: ids[1], Groups: ids[2:]}}, nil
 }
 
 // ownProgram names this program. On Linux the name holds even after an upgrade has replaced the file.
@@ -118,21 +82,12 @@ func (b *Backend) plan(c bridge.Container) (launch, error) {
 	if payload.Image != "" {
 		return launch{}, bridge.Refuse("this subcluster runs plain processes, so it cannot use the image %.200q", payload.Image)
 	}
-	as, err := findAccount(name)
+	as, err := account.Find(name)
 	if err != nil {
 		return launch{}, bridge.Refuse("%v", err)
 	}
-	home := as.HomeDir
-	if info, err := os.Stat(home); err != nil || !info.IsDir() {
-		home = "/tmp" // for a user such as nobody
-	}
-	l := launch{
-		Command: payload.Command, Workdir: cmp.Or(payload.Workdir, home), User: as.credential,
-		Env: map[string]string{"PATH": defaultPath, "HOME": as.HomeDir, "USER": as.Username, "LOGNAME": as.Username},
-	}
-	if !strings.HasPrefix(l.Workdir, "/") {
-		l.Workdir = home + "/" + l.Workdir
-	}
+	l := launch{Command: payload.Command, Workdir: as.Workdir(payload.Workdir), User: as.Credential, Env: as.Env()}
+	l.Env["PATH"] = defaultPath
 	maps.Copy(l.Env, payload.Env)
 	return l, nil
 }

@@ -74,6 +74,7 @@ func supervise(f folder) error {
 	if err != nil {
 		return f.write(exitFile, exit{notRun, fmt.Sprintf("cannot run %.200q in %.200q: %v", l.Command[0], l.Workdir, err)})
 	}
+	f.noteJob(running.Pid)
 	copied := make(chan struct{})
 	go func() {
 		defer close(copied)
@@ -125,8 +126,6 @@ func (f folder) await(running *os.Process, stop <-chan os.Signal) exit {
 	ended := make(chan exit, 1)
 	go func() { ended <- exitOf(running.Wait()) }()
 
-	// Most jobs' ends need not wait for this write, which serves only if the supervisor is killed.
-	note := time.After(100 * time.Millisecond)
 	check := time.Tick(2 * time.Second)
 	var kill <-chan time.Time
 	for {
@@ -134,9 +133,6 @@ func (f folder) await(running *os.Process, stop <-chan os.Signal) exit {
 		case end := <-ended:
 			signalGroup(syscall.SIGKILL)
 			return end
-		case <-note:
-			_ = f.write(jobFile, identify(-group))
-			continue
 		case <-kill:
 			signalGroup(syscall.SIGKILL)
 			continue
