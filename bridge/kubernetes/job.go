@@ -81,6 +81,9 @@ func (b *Backend) newContainer(c bridge.Container, payload api.Payload) (core.Co
 	if strings.ContainsFunc(image, unicode.IsSpace) { // a Job with it would be accepted, and never get a pod
 		return core.Container{}, bridge.Refuse("the image's name %q has white space in it", image)
 	}
+	if payload.Workdir != "" && !strings.HasPrefix(payload.Workdir, "/") { // the container would fail as it started
+		return core.Container{}, bridge.Refuse("on Kubernetes the workdir must be an absolute path, unlike %.80q", payload.Workdir)
+	}
 	request, err := b.types.request(c.Resources)
 	container := core.Container{
 		Name:            containerName,

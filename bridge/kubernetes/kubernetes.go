@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -17,45 +16,13 @@ import (
 	batch "k8s.io/api/batch/v1"
 	core "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/validate/content"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
 	"github.com/heddle-io/heddle/bridge"
-)
-
-// Options says where and how containers run. Only Namespaces is required.
-type Options struct {
-	// Namespaces maps tenants to the namespaces of their Jobs.
-	Namespaces bridge.Tenants
-	// Image is for payloads that name none.
-	Image string
-	// LabelKey and RackKey are the node labels that hold Heddle's label and rack. They default to
-	// [DefaultLabelKey] and [DefaultRackKey].
-	LabelKey, RackKey string
-	// Resources maps Kubernetes' resource names to Heddle's. Besides these, nodes offer cpu and memory, and
-	// nvidia.com/gpu as [bridge.GPU] unless the map mentions either.
-	Resources map[string]string
-	// Tolerate lists the keys of the taints that do not keep containers from a node.
-	Tolerate []string
-	// Standby declares the node groups that an autoscaler grows.
-	Standby []Group
-	// Allow lists the settings that a payload's "kubernetes" key may have, each one of [Settings], or a part of
-	// one as in "labels.team" and "volumes.emptyDir".
-	Allow []string
-	// User is the numeric user and group of containers, by default 65534. [ImageUser] leaves it to the image.
-	User string
-	// ServiceAccount names the account, in each namespace, whose token containers get. By default they get none.
-	ServiceAccount string
-}
-
-// Defaults and special values of [Options].
-const (
-	DefaultLabelKey = "heddle.io/label"
-	DefaultRackKey  = "heddle.io/rack"
-	ImageUser       = "image"
+	"github.com/heddle-io/heddle/bridge/internal/mapping"
 )
 
 // The labels of Jobs and their pods.
@@ -70,7 +37,7 @@ const callTimeout = 20 * time.Second
 // Backend is a [bridge.Backend] for one Kubernetes cluster.
 type Backend struct {
 	options    Options
-	namespaces []string
+	namespaces []string // those that tenants are mapped to now
 	types      resourceTypes
 	security   security
 
@@ -78,7 +45,9 @@ type Backend struct {
 	core    groupClient
 	watcher rest.Interface // for the core group, without a time-out
 
-	session bridge.Session
+	session  bridge.Session
+	mapped   mapping.History
+	searched []string // all of mapped
 	mirror
 }
 
@@ -97,28 +66,6 @@ func New(config *rest.Config, o Options) (*Backend, error) {
 		return nil, err
 	}
 	return b, b.connect(config)
-}
-
-func (b *Backend) checkNames() error {
-	var problems []error
-	for _, name := range b.namespaces {
-		problems = append(problems, invalid("namespace", name, content.IsDNS1123Label))
-	}
-	for _, key := range append([]string{b.options.LabelKey, b.options.RackKey}, b.options.Tolerate...) {
-		problems = append(problems, invalid("key", key, content.IsLabelKey))
-	}
-	if account := b.options.ServiceAccount; account != "" {
-		problems = append(problems, invalid("service account", account, content.IsDNS1123Subdomain))
-	}
-	return cmp.Or(problems...)
-}
-
-// invalid applies one of Kubernetes' own checks of a name.
-func invalid(what, name string, check func(string) []string) error {
-	if faults := check(name); len(faults) > 0 {
-		return fmt.Errorf("the %s %q: %s", what, name, faults[0])
-	}
-	return nil
 }
 
 func (b *Backend) connect(config *rest.Config) error {
@@ -140,8 +87,9 @@ func (b *Backend) connect(config *rest.Config) error {
 
 // Open starts the watches.
 func (b *Backend) Open(ctx context.Context, session bridge.Session) (bridge.Traits, error) {
-	b.session = session
-	if err := os.MkdirAll(b.savedLog(""), 0o700); err != nil {
+	mapped, err := mapping.Extend(session.Dir, b.options.Namespaces)
+	b.session, b.mapped, b.searched = session, mapped, mapped.All()
+	if err := cmp.Or(err, os.MkdirAll(b.savedLog(""), 0o700)); err != nil {
 		return bridge.Traits{}, err
 	}
 	b.watch(ctx)
@@ -176,10 +124,12 @@ func (b *Backend) List(ctx context.Context) ([]bridge.Status, error) {
 		return nil, err
 	}
 	var all []bridge.Status
-	for _, namespace := range b.namespaces {
+	for _, namespace := range b.searched {
 		jobs, err := b.batch.Jobs(namespace).List(ctx, meta.ListOptions{LabelSelector: ownerLabel + "=" + b.session.Owner, ResourceVersion: "0"})
 		if apierrors.IsForbidden(err) { // one tenant's missing Role must not stop the others' work
-			b.session.Logger.Warn("the bridge has no rights in a namespace; apply tenant.yaml there", "namespace", namespace)
+			if slices.Contains(b.namespaces, namespace) {
+				b.session.Logger.Warn("the bridge has no rights in a namespace; apply tenant.yaml there", "namespace", namespace)
+			}
 			continue
 		}
 		if err != nil {
@@ -212,12 +162,14 @@ func (b *Backend) lookUp(ctx context.Context, c bridge.Container) (remains, erro
 	if err := b.pods.ready(ctx); err != nil {
 		return remains{}, err
 	}
-	if namespace, err := b.options.Namespaces.Lookup(c.Tenant); err == nil && c.Tenant != "" {
-		return b.lookIn(ctx, namespace, c.Name)
-	}
-	for _, namespace := range b.namespaces {
+	own, _ := b.options.Namespaces.Lookup(c.Tenant) // an unmapped tenant has none
+	for _, namespace := range b.mapped.Of(c.Tenant) {
 		found, err := b.lookIn(ctx, namespace, c.Name)
-		if found.job != nil || len(found.pods) > 0 || err != nil && !apierrors.IsForbidden(err) {
+		here := func(pod *core.Pod) bool { return pod.Namespace == namespace }
+		if apierrors.IsForbidden(err) && (namespace != own || c.Tenant == "") && !slices.ContainsFunc(b.cachedPods(c.Name), here) {
+			continue // a namespace that was given up, or another tenant's
+		}
+		if found.job != nil || len(found.pods) > 0 || err != nil {
 			return found, err
 		}
 	}

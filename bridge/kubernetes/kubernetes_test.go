@@ -136,6 +136,7 @@ func TestRefusals(t *testing.T) {
 		"not mapped":     {Tenant: "ads", Payload: []byte(payload)},
 		"no image":       {Tenant: "ml", Payload: []byte(`{"command": ["true"]}`)},
 		"white space":    {Tenant: "ml", Payload: []byte(`{"command": ["true"], "image": "i "}`)},
+		"absolute path":  {Tenant: "ml", Payload: []byte(`{"command": ["true"], "image": "i", "workdir": "sub"}`)},
 		"does not offer": {Tenant: "ml", Payload: []byte(payload), Resources: bridge.Resources{Custom: map[string]int64{"scratch": 1}}},
 		`label "a b"`:    {Tenant: "ml", Payload: []byte(payload), Label: "a b"},
 		"can be one of":  {Tenant: "ml", Payload: []byte(payload), Strict: true, Racks: []string{"/r1"}},
@@ -185,4 +186,34 @@ func TestBadOptions(t *testing.T) {
 	}
 	_, err := ParseGroup("pool=a,max=two")
 	wantError(t, err, `"max=two"`)
+}
+
+// FuzzPodSettings checks that no payload, with all allowed that can be, changes a pod's resources, identity or place.
+func FuzzPodSettings(f *testing.F) {
+	f.Add(`{"labels": {"team": "red"}, "annotations": {"a": "b"}, "ports": [{"containerPort": 80, "hostPort": 0}]}`)
+	f.Add(`{"volumes": [{"name": "v", "emptyDir": {"sizeLimit": "1Gi"}}, {"name": "w", "hostPath": null}], "labels": null}`)
+	f.Add(`{"labels": {"heddle.io/owner": "x"}, "envFrom": [{"secretRef": {"name": "s"}}]}`)
+	f.Fuzz(func(t *testing.T, settings string) {
+		if !json.Valid([]byte(settings)) {
+			return
+		}
+		plain, _ := podOf(t, Options{}, withSettings("{}"))
+		pod, err := podOf(t, Options{Allow: Settings}, withSettings(settings))
+		if err != nil {
+			return
+		}
+		kept := func(p core.PodTemplateSpec) []any {
+			main := p.Spec.Containers[0]
+			return []any{p.Labels[ownerLabel], p.Labels[containerLabel], p.Annotations["heddle.io/tenant"], p.Spec.Affinity, p.Spec.SecurityContext, main.SecurityContext, main.Resources, main.Env}
+		}
+		if !reflect.DeepEqual(kept(pod), kept(plain)) {
+			t.Errorf("%s gives %+v", settings, pod)
+		}
+		for _, v := range pod.Spec.Volumes {
+			v.ConfigMap, v.EmptyDir, v.PersistentVolumeClaim, v.Secret = nil, nil, nil, nil
+			if v.VolumeSource != (core.VolumeSource{}) {
+				t.Errorf("%s gives the volume %+v", settings, v)
+			}
+		}
+	})
 }

@@ -126,7 +126,7 @@ func (w *watched) ready(ctx context.Context) error {
 
 func (b *Backend) owns(pod *core.Pod) bool {
 	return pod.Labels[ownerLabel] == b.session.Owner && strings.HasPrefix(pod.Labels[containerLabel], b.session.Owner) &&
-		slices.Contains(b.namespaces, pod.Namespace)
+		slices.Contains(b.searched, pod.Namespace)
 }
 
 func (b *Backend) cachedPods(name string) []*core.Pod {
@@ -209,7 +209,10 @@ func (b *Backend) podNotCreated(object any) {
 }
 
 func (b *Backend) whyNoPod(job *batch.Job) string {
-	events := indexed[*core.Event](b.failures[job.Namespace], string(job.UID))
+	var events []*core.Event
+	if failures := b.failures[job.Namespace]; failures != nil {
+		events = indexed[*core.Event](failures, string(job.UID))
+	}
 	if len(events) == 0 {
 		return "its Job has no pod yet"
 	}

@@ -3,15 +3,12 @@ package slurm
 import (
 	"cmp"
 	"context"
-	"errors"
+	"crypto/rand"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"strconv"
+	"slices"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -22,7 +19,7 @@ const commandTimeout = 45 * time.Second
 
 type command struct {
 	args  []string
-	as    *account // nil for the bridge's own user
+	as    *user // nil for the bridge's own user
 	env   []string
 	stdin string
 }
@@ -42,8 +39,10 @@ func (b *Backend) run(ctx context.Context, c command) (string, error) {
 	// A session of its own keeps a tenant's user from the bridge's terminal.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if c.as != nil {
-		cmd.SysProcAttr.Credential = c.as.credential
-		cmd.Env = append(cmd.Env, "HOME="+c.as.home, "USER="+c.as.name, "LOGNAME="+c.as.name)
+		cmd.SysProcAttr.Credential = c.as.Credential
+		for name, value := range c.as.Env() {
+			cmd.Env = append(cmd.Env, name+"="+value)
+		}
 	}
 	var stdout, stderr strings.Builder
 	cmd.Dir, cmd.WaitDelay = "/", time.Second
@@ -62,60 +61,30 @@ type commandError struct {
 func (e *commandError) Error() string { return cmp.Or(e.said, fmt.Sprint(e.program, ": ", e.err)) }
 func (e *commandError) Unwrap() error { return e.err }
 
-// account is a user that jobs run as.
-type account struct {
-	name, uid, home string
-	credential      *syscall.Credential // nil for the bridge's own user
-	start           string              // where jobs begin
-	output          string              // the folder of jobs' output
-	prepared        atomic.Bool         // the output folder is known to be usable
-}
+// newSeparator returns one that nobody could have known. Slurm's commands quote nothing, and users choose their jobs'
+// names and comments, with which they could otherwise forge a row.
+func newSeparator() string { return "|" + rand.Text()[:12] + "|" }
 
-// lookUpAccount asks getent and id, which unlike a static Go program also know the users of a directory service.
-func lookUpAccount(name, outputDir string) (*account, error) {
-	entry, err := exec.Command("getent", "passwd", "--", name).Output()
-	fields := strings.Split(string(entry), ":")
-	if err != nil || len(fields) != 7 {
-		return nil, fmt.Errorf("there is no user %q on this machine", name)
-	}
-	a := &account{name: fields[0], uid: fields[2], home: fields[5], start: fields[5]}
-	a.output = filepath.Join(a.home, ".heddle", "output")
-	if _, err := os.Stat(a.home); errors.Is(err, fs.ErrNotExist) {
-		a.start, a.output = "/tmp", "/tmp/heddle-output-"+a.uid
-	}
-	if outputDir != "" {
-		a.output = filepath.Join(outputDir, "heddle-output-"+a.uid)
-	}
-	if a.uid == strconv.Itoa(os.Geteuid()) {
-		return a, nil
-	}
-	if os.Geteuid() != 0 {
-		return nil, fmt.Errorf("only root can submit jobs as another user, such as %s", name)
-	}
-	groups, err := exec.Command("id", "-G", "--", a.name).Output()
+// table runs squeue or sinfo.
+func (b *Backend) table(ctx context.Context, fields []string, args ...string) ([][]string, error) {
+	separator := newSeparator()
+	format := "--Format=" + strings.Join(fields, ":"+separator+",") + ":" + separator
+	text, err := b.run(ctx, command{args: append(args, "--noheader", "--noconvert", format)})
 	if err != nil {
-		return nil, fmt.Errorf("the groups of %s: %w", name, err)
+		return nil, err
 	}
-	var ids []uint32
-	for _, text := range append([]string{a.uid, fields[3]}, strings.Fields(string(groups))...) {
-		id, err := strconv.ParseUint(text, 10, 32)
-		if err != nil {
-			return nil, fmt.Errorf("the ids of %s: %w", name, err)
-		}
-		ids = append(ids, uint32(id))
-	}
-	a.credential = &syscall.Credential{Uid: ids[0], Gid: ids[1], Groups: ids[2:]}
-	return a, nil
+	return splitTable(text, separator, len(fields))
 }
 
-func (a *account) outputFile(container string) string {
-	return filepath.Join(a.output, container+".out")
-}
-
-func uids(accounts []*account) string {
-	var ids []string
-	for _, a := range accounts {
-		ids = append(ids, a.uid)
+func splitTable(text, separator string, width int) ([][]string, error) {
+	cells := strings.Split(text, separator)
+	last := len(cells) - 1
+	if last%width != 0 || strings.TrimSpace(cells[last]) != "" {
+		return nil, fmt.Errorf("an answer from Slurm is cut short or not a table: %.80q", text)
 	}
-	return strings.Join(ids, ",")
+	rows := slices.Collect(slices.Chunk(cells[:last], width))
+	for _, row := range rows {
+		row[0] = strings.TrimSpace(row[0]) // the line break before it
+	}
+	return rows, nil
 }

@@ -3,7 +3,6 @@ package slurm
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"regexp"
 	"slices"
@@ -35,41 +34,14 @@ var squeueFields = []string{
 	"cpus-per-task", "MinMemory", "tres-per-node",
 }
 
-// newSeparator returns one that nobody could have known. Slurm's commands quote nothing, and users choose their jobs'
-// names and comments, with which they could otherwise forge a row.
-func newSeparator() string { return "|" + rand.Text()[:12] + "|" }
-
-// table runs squeue or sinfo.
-func (b *Backend) table(ctx context.Context, fields []string, args ...string) ([][]string, error) {
-	separator := newSeparator()
-	format := "--Format=" + strings.Join(fields, ":"+separator+",") + ":" + separator
-	text, err := b.run(ctx, command{args: append(args, "--noheader", "--noconvert", format)})
-	if err != nil {
-		return nil, err
-	}
-	return splitTable(text, separator, len(fields))
-}
-
-func splitTable(text, separator string, width int) ([][]string, error) {
-	cells := strings.Split(text, separator)
-	last := len(cells) - 1
-	if last%width != 0 || strings.TrimSpace(cells[last]) != "" {
-		return nil, fmt.Errorf("an answer from Slurm is cut short or not a table: %.80q", text)
-	}
-	rows := slices.Collect(slices.Chunk(cells[:last], width))
-	for _, row := range rows {
-		row[0] = strings.TrimSpace(row[0]) // the line break before it
-	}
-	return rows, nil
-}
-
-// squeue lists the jobs of one container, or with nil all of the bridge's, as long as the controller has them.
-func (b *Backend) squeue(ctx context.Context, c *bridge.Container) ([]job, error) {
-	if len(b.accounts) == 0 {
+// squeue lists the jobs of one container, or for the zero one all of the bridge's, as long as the controller has them.
+func (b *Backend) squeue(ctx context.Context, c bridge.Container) ([]job, error) {
+	uids := b.uidsOf(c.Tenant)
+	if len(uids) == 0 {
 		return nil, nil
 	}
-	args := []string{"squeue", "--all", "--states=all", "--user=" + uids(b.candidates(c))}
-	if c != nil {
+	args := []string{"squeue", "--all", "--states=all", "--user=" + strings.Join(uids, ",")}
+	if c.Name != "" {
 		args = append(args, "--name="+c.Name)
 	}
 	rows, err := b.table(ctx, squeueFields, args...)
@@ -99,14 +71,14 @@ func parseJobs(rows [][]string, owner string) ([]job, error) {
 
 // sacct looks for a job that has ended and left the controller.
 func (b *Backend) sacct(ctx context.Context, c bridge.Container) ([]job, error) {
+	uids, separator := b.uidsOf(c.Tenant), newSeparator()
 	layout, err := b.layout(ctx)
-	if err != nil || layout.history == "" || len(b.accounts) == 0 {
+	if err != nil || layout.history == "" || len(uids) == 0 {
 		return nil, err
 	}
-	users, separator := uids(b.candidates(&c)), newSeparator()
 	text, err := b.run(ctx, command{args: []string{
 		"sacct", layout.history, "--noheader", "--parsable", "--delimiter=" + separator, fmt.Sprintf("--starttime=now-%ddays", historyDays),
-		"--user=" + users, "--name=" + c.Name, "--format=" + strings.Join(sacctFields, ","),
+		"--user=" + strings.Join(uids, ","), "--name=" + c.Name, "--format=" + strings.Join(sacctFields, ","),
 	}})
 	if err != nil {
 		return nil, err
@@ -115,7 +87,7 @@ func (b *Backend) sacct(ctx context.Context, c bridge.Container) ([]job, error) 
 	if err != nil {
 		return nil, err
 	}
-	return parseHistory(rows, c.Name, strings.Split(users, ","))
+	return parseHistory(rows, c.Name, uids)
 }
 
 var sacctFields = []string{"JobID", "UID", "State", "ExitCode", "NodeList", "JobName"}

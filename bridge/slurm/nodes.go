@@ -58,7 +58,7 @@ func (b *Backend) Nodes(ctx context.Context) ([]bridge.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	jobs, err := b.squeue(ctx, nil)
+	jobs, err := b.squeue(ctx, bridge.Container{})
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -19,6 +18,7 @@ import (
 	"time"
 
 	"github.com/heddle-io/heddle/bridge"
+	"github.com/heddle-io/heddle/bridge/internal/mapping"
 )
 
 // Options says where and as whom containers run. Only Users is required.
@@ -41,10 +41,11 @@ type Options struct {
 
 // Backend is a [bridge.Backend] for one Slurm cluster.
 type Backend struct {
-	options  Options
-	accounts map[string]*account // by the name in Options.Users
-	session  bridge.Session
-	cluster  cluster
+	options Options
+	users   map[string]*user // by the names in mapped
+	mapped  mapping.History
+	session bridge.Session
+	cluster cluster
 
 	mu     sync.Mutex
 	heldAt map[string]time.Time // by job id: when List first saw it held
@@ -65,10 +66,9 @@ func New(o Options) (*Backend, error) {
 			return nil, fmt.Errorf("the bridge needs Slurm's commands: %w", err)
 		}
 	}
-	b := &Backend{options: o, accounts: map[string]*account{}}
-	for _, name := range slices.Compact(slices.Sorted(maps.Values(o.Users))) {
-		var err error
-		if b.accounts[name], err = lookUpAccount(name, o.OutputDir); err != nil {
+	b := &Backend{options: o, users: map[string]*user{}}
+	for _, name := range o.Users {
+		if err := b.addUser(name); err != nil {
 			return nil, err
 		}
 	}
@@ -79,6 +79,9 @@ func New(o Options) (*Backend, error) {
 func (b *Backend) Open(ctx context.Context, session bridge.Session) (bridge.Traits, error) {
 	b.session = session
 	traits := bridge.Traits{Concurrency: 8, Remembers: time.Minute}
+	if err := b.addFormerUsers(); err != nil {
+		return traits, err
+	}
 	layout, err := b.layout(ctx)
 	var nodes []node
 	if err == nil {
@@ -100,7 +103,7 @@ func (b *Backend) Open(ctx context.Context, session bridge.Session) (bridge.Trai
 
 // List leaves out the names that need Find's care: those that are only held, or that two users claim.
 func (b *Backend) List(ctx context.Context) ([]bridge.Status, error) {
-	jobs, err := b.squeue(ctx, nil)
+	jobs, err := b.squeue(ctx, bridge.Container{})
 	if err != nil {
 		return nil, err
 	}
@@ -166,7 +169,7 @@ func (b *Backend) tidy(ctx context.Context, jobs []job) {
 
 // Find asks the controller, and then the accounts. It completes a Start that was cut short before the release.
 func (b *Backend) Find(ctx context.Context, c bridge.Container) (bridge.Status, error) {
-	jobs, err := b.squeue(ctx, &c)
+	jobs, err := b.squeue(ctx, c)
 	if err == nil && len(jobs) == 0 {
 		jobs, err = b.sacct(ctx, c)
 	}
@@ -181,17 +184,22 @@ func (b *Backend) Find(ctx context.Context, c bridge.Container) (bridge.Status, 
 	if twins := slices.DeleteFunc(jobs, func(other job) bool { return other.id == j.id || !other.held() }); len(twins) > 0 {
 		return bridge.Status{}, errors.Join(fmt.Errorf("%s was submitted twice; cancelling the copy", c.Name), b.cancel(ctx, twins, "--state=PENDING"))
 	}
-	return b.release(ctx, c, j.id)
+	users := b.usersOf(c.Tenant)
+	owner := slices.IndexFunc(users, func(u *user) bool { return u.UID == j.uid })
+	if owner < 0 {
+		return bridge.Status{}, fmt.Errorf("squeue gave job %s of the user %.80q, which it was not asked for", j.id, j.uid)
+	}
+	return b.release(ctx, c.Name, j.id, users[owner])
 }
 
-func (b *Backend) release(ctx context.Context, c bridge.Container, id string) (bridge.Status, error) {
-	_, err := b.run(ctx, command{args: []string{"scontrol", "release", id}, as: b.accountOf(c)})
-	return bridge.Status{Name: c.Name, State: bridge.Pending}, err
+func (b *Backend) release(ctx context.Context, name, id string, owner *user) (bridge.Status, error) {
+	_, err := b.run(ctx, command{args: []string{"scontrol", "release", id}, as: owner})
+	return bridge.Status{Name: name, State: bridge.Pending}, err
 }
 
 // Stop cancels every job of the container.
 func (b *Backend) Stop(ctx context.Context, c bridge.Container) error {
-	jobs, err := b.squeue(ctx, &c)
+	jobs, err := b.squeue(ctx, c)
 	if err != nil {
 		return err
 	}
@@ -205,42 +213,4 @@ func (b *Backend) cancel(ctx context.Context, jobs []job, filters ...string) err
 		}
 	}
 	return nil
-}
-
-// Remove deletes the output. Slurm forgets the job by itself.
-func (b *Backend) Remove(ctx context.Context, c bridge.Container) error {
-	for _, a := range b.candidates(&c) {
-		if _, err := b.run(ctx, command{args: []string{"rm", "-f", "--", a.outputFile(c.Name)}, as: a}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Logs reads the output as the job's user, who could have put a link to any file in its place.
-func (b *Backend) Logs(ctx context.Context, c bridge.Container, offset int64, limit int) ([]byte, error) {
-	a := b.accountOf(c)
-	if a == nil {
-		return nil, fmt.Errorf("the tenant %s has no user here", c.Tenant)
-	}
-	const script = `test -f "$1" || exit 0; exec dd if="$1" iflag=skip_bytes,count_bytes,nonblock bs=64K skip="$2" count="$3" status=none`
-	text, err := b.run(ctx, command{args: []string{"sh", "-c", script, "sh", a.outputFile(c.Name), fmt.Sprint(offset), fmt.Sprint(limit)}, as: a})
-	return []byte(text), err
-}
-
-// accountOf is nil for a container whose tenant is unknown, or no longer mapped.
-func (b *Backend) accountOf(c bridge.Container) *account {
-	name, err := b.options.Users.Lookup(c.Tenant)
-	if err != nil || c.Tenant == "" {
-		return nil
-	}
-	return b.accounts[name]
-}
-
-// candidates returns the users who may have a container's job, or with nil any of the bridge's jobs.
-func (b *Backend) candidates(c *bridge.Container) []*account {
-	if c != nil && b.accountOf(*c) != nil {
-		return []*account{b.accountOf(*c)}
-	}
-	return slices.Collect(maps.Values(b.accounts))
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/heddle-io/heddle/api"
 	"github.com/heddle-io/heddle/bridge"
+	"github.com/heddle-io/heddle/bridge/internal/account"
 )
 
 const owner = "heddle-0a1b2c3d"
@@ -232,8 +233,8 @@ func TestSettings(t *testing.T) {
 
 func TestScriptKeepsTextAsText(t *testing.T) {
 	const text = "'\"; $(echo a) `echo b` $HOME\r\n#SBATCH --uid=0\n\\"
-	a := &account{start: t.TempDir(), output: filepath.Join(t.TempDir(), "output")}
-	if err := os.Mkdir(filepath.Join(a.start, text), 0o700); err != nil {
+	a := &user{Account: account.Account{Home: t.TempDir()}, output: filepath.Join(t.TempDir(), "output")}
+	if err := os.Mkdir(filepath.Join(a.Home, text), 0o700); err != nil {
 		t.Fatal(err)
 	}
 	sbatch, err := script(a, "job", api.Payload{

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -55,11 +54,11 @@ func (b *Backend) Start(ctx context.Context, c bridge.Container) (bridge.Status,
 	if !jobID.MatchString(id) {
 		return bridge.Status{}, fmt.Errorf("sbatch answered %.80q", reply)
 	}
-	return b.release(ctx, c, id)
+	return b.release(ctx, c.Name, id, sbatch.as)
 }
 
 func (b *Backend) submission(ctx context.Context, c bridge.Container) (command, error) {
-	user, err := b.options.Users.Lookup(c.Tenant)
+	name, err := b.options.Users.Lookup(c.Tenant)
 	if err != nil {
 		return command{}, err
 	}
@@ -67,7 +66,7 @@ func (b *Backend) submission(ctx context.Context, c bridge.Container) (command, 
 	if err != nil {
 		return command{}, err
 	}
-	sbatch, err := script(b.accounts[user], c.Name, payload)
+	sbatch, err := script(b.users[name], c.Name, payload)
 	if err != nil {
 		return command{}, err
 	}
@@ -92,32 +91,16 @@ func (b *Backend) submission(ctx context.Context, c bridge.Container) (command, 
 	return sbatch, err
 }
 
-// makeOutput makes the private folder $1, and fails if somebody else has put something in its place.
-const makeOutput = `mkdir -p -m 700 -- "$1" && test -O "$1" && test ! -h "$1"`
-
-// prepare finds out, once for each user, what the job's script could not tell anybody.
-func (b *Backend) prepare(ctx context.Context, a *account) error {
-	if a.prepared.Load() {
-		return nil
-	}
-	_, err := b.run(ctx, command{args: []string{"sh", "-c", makeOutput, "sh", a.output}, as: a})
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
-		return bridge.Refuse("the user %s cannot have the folder %s for its jobs' output (%v); the operator can give --output-dir", a.name, a.output, err)
-	}
-	a.prepared.Store(err == nil)
-	return err
-}
-
 // script writes the batch script, which holds none of the tenant's text. That travels in numbered variables, which
 // mean nothing to sbatch or slurmd, and which the script puts in their places once it runs as the job's user.
-func script(a *account, name string, payload api.Payload) (command, error) {
+func script(u *user, name string, payload api.Payload) (command, error) {
 	if payload.Image != "" {
 		return command{}, bridge.Refuse("this Slurm cluster cannot run the image %.80q: it runs commands on its nodes as they are", payload.Image)
 	}
 	if strings.HasPrefix(payload.Command[0], "-") { // the shell's exec would take it for an option
 		return command{}, bridge.Refuse("the command %.80q begins with a hyphen", payload.Command[0])
 	}
-	sbatch := command{as: a}
+	sbatch := command{as: u}
 	var carriers []string
 	carry := func(texts ...string) string {
 		var references []string
@@ -136,16 +119,12 @@ func script(a *account, name string, payload api.Payload) (command, error) {
 		}
 		variables = append(variables, variable+"="+payload.Env[variable])
 	}
-	workdir := payload.Workdir
-	if !filepath.IsAbs(workdir) {
-		workdir = filepath.Join(a.start, workdir)
-	}
 	lines := []string{
 		"#!/bin/sh",
-		"set -- " + carry(a.output),
+		"set -- " + carry(u.output),
 		makeOutput + " || exit 125",
-		"exec >>" + carry(a.outputFile(name)) + " 2>&1",
-		"cd " + carry(workdir) + " || exit 125",
+		"exec >>" + carry(u.outputFile(name)) + " 2>&1",
+		"cd " + carry(u.Workdir(payload.Workdir)) + " || exit 125",
 		"set -- " + carry(payload.Command...),
 		"export " + carry(variables...),
 	}

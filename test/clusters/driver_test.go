@@ -21,6 +21,7 @@ type driver struct {
 	bridge.Backend
 	t      *testing.T
 	owner  string
+	dir    string
 	traits bridge.Traits
 	count  int
 	// settings, if set, is every payload's "kubernetes" key.
@@ -28,11 +29,27 @@ type driver struct {
 }
 
 func drive(t *testing.T, backend bridge.Backend) *driver {
-	d := &driver{Backend: backend, t: t, owner: "heddle-" + unique()}
-	var err error
-	d.traits, err = backend.Open(t.Context(), bridge.Session{Owner: d.owner, Dir: t.TempDir(), Changed: func(bridge.Status) {}, Logger: slog.New(slog.DiscardHandler)})
-	must(t, err)
+	d := &driver{t: t, owner: "heddle-" + unique(), dir: t.TempDir()}
+	d.open(backend)
 	return d
+}
+
+func (d *driver) open(backend bridge.Backend) {
+	var err error
+	d.Backend = backend
+	d.traits, err = backend.Open(d.t.Context(), bridge.Session{Owner: d.owner, Dir: d.dir, Changed: func(bridge.Status) {}, Logger: slog.New(slog.DiscardHandler)})
+	must(d.t, err)
+}
+
+// checkRemapping restarts with a backend that maps the tenant elsewhere, while it has a container.
+func (d *driver) checkRemapping(remapped bridge.Backend, stopped bridge.State) {
+	c := d.start(bridge.Container{}, shell("echo begun; exec sleep 3600"))
+	await(d.t, "output", func() error { return is(d.logs(c), "begun\n") })
+	d.open(remapped)
+	d.await(c, bridge.Running, "")
+	listed, err := d.List(d.t.Context())
+	must(d.t, errors.Join(err, is(len(listed), 1), is(d.logs(c), "begun\n"), d.Stop(d.t.Context(), c)))
+	d.await(c, stopped, "")
 }
 
 func unique() string { return strings.ToLower(rand.Text()[:8]) }

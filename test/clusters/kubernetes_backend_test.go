@@ -138,6 +138,12 @@ func testKubernetesBackend(t *testing.T, k *kubeCluster) {
 		d.checkTextStaysText(bridge.Container{})
 	})
 
+	t.Run("a tenant gets another namespace", func(t *testing.T) {
+		d, namespace := k.drive(t, kubernetes.Options{})
+		d.checkRemapping(k.backend(t, k.addNamespace(t), kubernetes.Options{}), bridge.Absent)
+		k.awaitNoPods(t, namespace)
+	})
+
 	t.Run("settings", func(t *testing.T) {
 		d, namespace := k.drive(t, kubernetes.Options{Allow: []string{"labels"}})
 		d.run(bridge.Container{}, api.Payload{Command: []string{"true"}, Kubernetes: []byte(`{"labels": {"team": "red"}}`)})

@@ -124,6 +124,10 @@ SuspendTimeout=2`,
 		}
 	})
 
+	t.Run("a tenant gets another user", func(t *testing.T) {
+		open(t, slurm.Options{}).checkRemapping(s.backend(t, slurm.Options{Users: bridge.Tenants{tenant: "daemon"}}), bridge.Failed)
+	})
+
 	t.Run("settings and refusals", func(t *testing.T) {
 		d := open(t, slurm.Options{Allow: []string{"account", "signal"}})
 		_, got := d.run(bridge.Container{}, api.Payload{Command: []string{"printenv", "SLURM_JOB_ACCOUNT"}, Slurm: []byte(`{"account": "red"}`)})
