@@ -1,4 +1,4 @@
-// Package natstest starts real NATS servers for tests, on loopback ports that the system chooses.
+// Package natstest starts real NATS servers for tests, on spare loopback ports.
 // Everything it starts is stopped when the test ends.
 package natstest
 
@@ -35,8 +35,8 @@ func Start(t testing.TB, adjust ...func(*server.Options)) *Server {
 			f(o)
 		}
 	}}}
+	s.options.Listen = fmt.Sprint("127.0.0.1:", FreePort(t))
 	s.Restart()
-	s.options.Listen = s.NATS().Addr().String()
 	t.Cleanup(func() { s.Close() })
 	return s
 }
