@@ -85,7 +85,11 @@ func (b *Batch) Refusals(ctx context.Context) (map[string]*RefusedError, error) 
 		return nil, fmt.Errorf("the applications are logged and will be decided, but the answers have not come: %w", err)
 	}
 	refused := map[string]*RefusedError{}
-	for _, refusal := range refusals {
+	for _, event := range refusals {
+		refusal, ok := event.Data.(*api.InputRefused)
+		if !ok {
+			continue
+		}
 		position, ours := strings.CutPrefix(refusal.ID, b.prefix)
 		if i, err := strconv.Atoi(position); ours && err == nil && uint(i) < uint(len(b.apps)) {
 			refused[b.apps[i].App] = &RefusedError{*refusal}

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/heddle-io/heddle/api"
 	"github.com/heddle-io/heddle/internal/events"
 )
 
@@ -20,7 +21,7 @@ import (
 type Client struct {
 	Conn      *nats.Conn
 	JetStream jetstream.JetStream
-	Namespace events.Namespace
+	Namespace api.Namespace
 
 	// Once the log or a worker has answered, its absence is an outage to sit out, not a mistake.
 	logSeen, workerSeen atomic.Bool
@@ -34,7 +35,7 @@ type Client struct {
 // Connect dials NATS. The connection comes back by itself after any outage.
 func Connect(options Options, name string, extra ...nats.Option) (*Client, error) {
 	c := &Client{
-		Namespace: cmp.Or(events.Namespace(options.Namespace), events.DefaultNamespace),
+		Namespace: cmp.Or(api.Namespace(options.Namespace), events.DefaultNamespace),
 		guards:    map[*context.CancelCauseFunc]struct{}{},
 	}
 	if err := c.Namespace.Validate(); err != nil {

@@ -5,17 +5,17 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/cenkalti/backoff/v4"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/heddle-io/heddle/api"
 	"github.com/heddle-io/heddle/internal/events"
 	"github.com/heddle-io/heddle/internal/journal"
 )
 
 // Event is a committed output, decoded and as it was stored.
 type Event struct {
-	*events.OutputEvent
+	*api.OutputEvent
 	JSON jsontext.Value
 }
 
@@ -23,7 +23,7 @@ type Event struct {
 func (e Event) MarshalJSON() ([]byte, error) { return e.JSON, nil }
 
 func (c *Client) decode(body []byte) (Event, error) {
-	output, err := c.Namespace.DecodeOutput(events.Message{Data: body})
+	output, err := c.Namespace.DecodeOutput(api.Message{Data: body})
 	return Event{output, body}, err
 }
 
@@ -72,19 +72,22 @@ func (f *TenantFeed) CaughtUp() bool { return f.decided > 0 }
 
 // TenantDecision waits until the input at logSeq is decided, and returns what it caused for a tenant.
 func (c *Client) TenantDecision(ctx context.Context, tenant string, logSeq uint64) ([]Event, error) {
-	feed, err := c.FollowTenant(tenant, logSeq)
+	return c.tenantDecisions(ctx, tenant, events.OutputsQuery{LogSeq: logSeq, Only: true}, logSeq)
+}
+
+// tenantDecisions waits until the input at last is decided, and returns what a query selects up to there.
+func (c *Client) tenantDecisions(ctx context.Context, tenant string, q events.OutputsQuery, last uint64) (caused []Event, err error) {
+	feed, err := c.FollowTenant(tenant, q.LogSeq)
 	if err != nil {
 		return nil, err
 	}
-	feed.position.Only = true
-	var caused []Event
-	for feed.decided < logSeq {
+	for feed.position = q; feed.decided < last; {
 		outputs, err := feed.Next(ctx)
 		if err != nil {
 			return nil, err
 		}
 		for _, output := range outputs {
-			if output.LogSeq > logSeq {
+			if output.LogSeq > last {
 				return caused, nil
 			}
 			caused = append(caused, output)
@@ -113,9 +116,6 @@ func (f *StreamFeed) Next(ctx context.Context) ([]Event, error) {
 	var bodies []jsontext.Value
 	err := f.client.retry(ctx, &f.client.logSeen, func(ctx context.Context) error {
 		entries, err := f.reader.Next(ctx, feedBatch)
-		if err != nil && !journal.Transient(err) {
-			return backoff.Permanent(err)
-		}
 		for _, entry := range entries {
 			bodies = append(bodies, entry.Data)
 		}
@@ -158,7 +158,7 @@ func (c *Client) ScanStream(ctx context.Context, filter string, after uint64, vi
 
 // Decide publishes inputs, waits until the last is decided, and returns all that it caused. It needs an
 // operator's right to read. If the wait fails, the sequence still says that the inputs are logged.
-func (c *Client) Decide(ctx context.Context, messages ...events.Message) (logSeq uint64, caused []Event, err error) {
+func (c *Client) Decide(ctx context.Context, messages ...api.Message) (logSeq uint64, caused []Event, err error) {
 	before, err := c.StreamEnd(ctx)
 	if err != nil {
 		return 0, nil, err

@@ -4,10 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/cenkalti/backoff/v4"
 	"github.com/nats-io/nats.go"
 
-	"github.com/heddle-io/heddle/internal/events"
+	"github.com/heddle-io/heddle/api"
 	"github.com/heddle-io/heddle/internal/journal"
 )
 
@@ -18,24 +17,21 @@ const batchHeaderBytes = 128
 func (c *Client) MaxMessageBytes() int { return int(c.Conn.MaxPayload()) - batchHeaderBytes }
 
 // Publish logs inputs, all or none, and returns the last one's sequence. There may be up to
-// journal.DefaultBatchLimit of them. If an acknowledgement is lost they are logged again, and the
+// [MaxPublishEvents] of them. If an acknowledgement is lost they are logged again, and the
 // router takes the second copies for repeats.
-func (c *Client) Publish(ctx context.Context, messages ...events.Message) (seq uint64, err error) {
+func (c *Client) Publish(ctx context.Context, messages ...api.Message) (seq uint64, err error) {
 	err = c.retry(ctx, &c.logSeen, func(ctx context.Context) error {
 		seq, err = journal.Publish(ctx, c.Conn, messages)
-		switch {
-		case journal.IsFull(err):
-			return backoff.Permanent(fmt.Errorf("the log is full, so it takes no input until an operator makes room: %w", err))
-		case err != nil && !journal.Transient(err):
-			return backoff.Permanent(err)
-		}
 		return err
 	})
+	if journal.IsFull(err) {
+		err = fmt.Errorf("the log is full, so it takes no input until an operator makes room: %w", err)
+	}
 	return seq, err
 }
 
 // Beat sends a heartbeat. Nothing acknowledges it; Flush tells whether the server let it through.
-func (c *Client) Beat(m events.Message) error {
+func (c *Client) Beat(m api.Message) error {
 	return c.Conn.PublishMsg(&nats.Msg{Subject: m.Subject, Header: m.Header, Data: m.Data})
 }
 

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -9,13 +10,14 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/heddle-io/heddle/api"
 	"github.com/heddle-io/heddle/internal/events"
 )
 
 // queryTimeout ends one try. A worker that dies with a query in hand never answers it.
 const queryTimeout = 3 * time.Second
 
-// query asks the leading worker. A refusal is an *events.QueryError.
+// query asks the leading worker. A refusal is an *api.QueryError.
 func query[Reply any](ctx context.Context, c *Client, subject string, question any) (*Reply, error) {
 	body, err := json.Marshal(question, jsontext.PreserveRawStrings(true))
 	if err != nil {
@@ -32,8 +34,8 @@ func query[Reply any](ctx context.Context, c *Client, subject string, question a
 		if reply.Header.Get(events.QueryErrorHeader) == "" {
 			return backoff.Permanent(json.Unmarshal(reply.Data, &answer))
 		}
-		refusal := &events.QueryError{Message: reply.Header.Get(events.QueryErrorHeader)}
-		if json.Unmarshal(reply.Data, refusal) == nil && refusal.Reason == events.ReasonUnavailable {
+		refusal := &api.QueryError{Message: reply.Header.Get(events.QueryErrorHeader)}
+		if json.Unmarshal(reply.Data, refusal) == nil && refusal.Reason == api.ReasonUnavailable {
 			return refusal
 		}
 		return backoff.Permanent(refusal)
@@ -45,12 +47,12 @@ func query[Reply any](ctx context.Context, c *Client, subject string, question a
 }
 
 // Status returns the view, the queues and the workers. It is for operators and auditors.
-func (c *Client) Status(ctx context.Context) (*events.StatusReply, error) {
-	return query[events.StatusReply](ctx, c, c.Namespace.QueryStatus(), struct{}{})
+func (c *Client) Status(ctx context.Context) (*api.StatusReply, error) {
+	return query[api.StatusReply](ctx, c, c.Namespace.QueryStatus(), struct{}{})
 }
 
 // Apps returns one page of applications. Without a tenant it is for operators and auditors.
-func (c *Client) Apps(ctx context.Context, q events.AppsQuery) (*events.AppsPage, error) {
+func (c *Client) Apps(ctx context.Context, q api.AppsQuery) (*api.AppsPage, error) {
 	subject := c.Namespace.QueryAllApps()
 	if q.Tenant != "" {
 		if err := events.CheckIdentity("tenant", q.Tenant); err != nil {
@@ -58,12 +60,20 @@ func (c *Client) Apps(ctx context.Context, q events.AppsQuery) (*events.AppsPage
 		}
 		subject = c.Namespace.QueryApps(q.Tenant)
 	}
-	return query[events.AppsPage](ctx, c, subject, q)
+	return query[api.AppsPage](ctx, c, subject, q)
 }
 
 // App returns one application, or nil if the router does not know it.
-func (c *Client) App(ctx context.Context, tenant, app string) (*events.AppStatus, error) {
-	page, err := c.Apps(ctx, events.AppsQuery{Tenant: tenant, App: app})
+func (c *Client) App(ctx context.Context, tenant, app string) (*api.AppStatus, error) {
+	return c.appWhile(ctx, tenant, app, "")
+}
+
+// appWhile is App, but the worker takes a moment to answer if the application is in the given state.
+func (c *Client) appWhile(ctx context.Context, tenant, app string, state api.AppState) (*api.AppStatus, error) {
+	if app == "" { // a query for no name is one for all
+		return nil, errors.New("the application has no name")
+	}
+	page, err := c.Apps(ctx, api.AppsQuery{Tenant: tenant, App: app, While: state})
 	if err != nil || len(page.Apps) == 0 {
 		return nil, err
 	}
@@ -71,11 +81,11 @@ func (c *Client) App(ctx context.Context, tenant, app string) (*events.AppStatus
 }
 
 // Desired returns one page of what a subcluster should be running.
-func (c *Client) Desired(ctx context.Context, subcluster string, q events.DesiredQuery) (*events.DesiredPage, error) {
+func (c *Client) Desired(ctx context.Context, subcluster string, q api.DesiredQuery) (*api.DesiredPage, error) {
 	if err := events.CheckIdentity("subcluster", subcluster); err != nil {
 		return nil, err
 	}
-	return query[events.DesiredPage](ctx, c, c.Namespace.QueryDesired(subcluster), q)
+	return query[api.DesiredPage](ctx, c, c.Namespace.QueryDesired(subcluster), q)
 }
 
 // Forecast is what a submission would cause now.
@@ -87,7 +97,7 @@ type Forecast struct {
 }
 
 // DryRun asks what a submission would cause, and changes nothing.
-func (c *Client) DryRun(ctx context.Context, submission events.Message) (*Forecast, error) {
+func (c *Client) DryRun(ctx context.Context, submission api.Message) (*Forecast, error) {
 	_, tenant, ok := c.Namespace.ParseInput(submission.Subject)
 	if !ok {
 		return nil, fmt.Errorf("%q is not a tenant's subject", submission.Subject)
@@ -101,7 +111,7 @@ func (c *Client) DryRun(ctx context.Context, submission events.Message) (*Foreca
 }
 
 // Config returns a version of the config, whole; nil means the one in force.
-func (c *Client) Config(ctx context.Context, version *int32) (*events.ConfigReply, error) {
+func (c *Client) Config(ctx context.Context, version *int32) (*api.ConfigReply, error) {
 	first, err := c.configPiece(ctx, events.ConfigQuery{Version: version})
 	if err != nil {
 		return nil, err
@@ -119,10 +129,10 @@ func (c *Client) Config(ctx context.Context, version *int32) (*events.ConfigRepl
 }
 
 // ConfigHistory describes the config in force and those before it. The reply's Text may be cut short.
-func (c *Client) ConfigHistory(ctx context.Context) (*events.ConfigReply, error) {
+func (c *Client) ConfigHistory(ctx context.Context) (*api.ConfigReply, error) {
 	return c.configPiece(ctx, events.ConfigQuery{})
 }
 
-func (c *Client) configPiece(ctx context.Context, q events.ConfigQuery) (*events.ConfigReply, error) {
-	return query[events.ConfigReply](ctx, c, c.Namespace.QueryConfig(), q)
+func (c *Client) configPiece(ctx context.Context, q events.ConfigQuery) (*api.ConfigReply, error) {
+	return query[api.ConfigReply](ctx, c, c.Namespace.QueryConfig(), q)
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 	"github.com/nats-io/nats.go"
+
+	"github.com/heddle-io/heddle/internal/journal"
 )
 
 // takeover is how long nobody may answer while a standby takes the lead. A longer silence, from the
@@ -28,7 +30,8 @@ func (c *Client) retry(ctx context.Context, seen *atomic.Bool, try func(context.
 			if ctx.Err() == nil {
 				last = err
 			}
-			if errors.Is(err, nats.ErrNoResponders) && !seen.Load() && time.Since(started) > takeover {
+			nobody := errors.Is(err, nats.ErrNoResponders) && !seen.Load() && time.Since(started) > takeover
+			if nobody || journal.IsFull(err) || err != nil && !journal.Transient(err) {
 				return backoff.Permanent(err)
 			}
 			return err
@@ -42,6 +45,8 @@ func (c *Client) retry(ctx context.Context, seen *atomic.Bool, try func(context.
 		return nil
 	case denied, errors.Is(err, context.Canceled):
 		return err
+	case errors.Is(err, nats.ErrConnectionClosed) && c.Conn.LastError() != nil:
+		return fmt.Errorf("%w, after: %w", err, c.Conn.LastError()) // such as a login that was revoked
 	case errors.Is(last, nats.ErrNoResponders):
 		return c.noWorker()
 	case errors.Is(err, context.DeadlineExceeded) && last != nil && !errors.Is(last, context.DeadlineExceeded):

@@ -103,19 +103,12 @@ func (t Tenant) App(ctx context.Context, app string) (*api.AppStatus, error) {
 	return t.appWhile(ctx, app, "")
 }
 
-// appWhile is App, but the worker takes a moment to answer if the application is in the given state.
 func (t Tenant) appWhile(ctx context.Context, app string, state api.AppState) (*api.AppStatus, error) {
-	if app == "" {
-		return nil, errors.New("the application has no name")
+	status, err := t.client.appWhile(ctx, t.Name, app, state)
+	if status == nil && err == nil {
+		err = fmt.Errorf("application %q of tenant %s is %w", app, t.Name, ErrUnknown)
 	}
-	page, err := t.client.Apps(ctx, api.AppsQuery{Tenant: t.Name, App: app, While: state})
-	if err != nil {
-		return nil, err
-	}
-	if len(page.Apps) == 0 {
-		return nil, fmt.Errorf("application %q of tenant %s is %w", app, t.Name, ErrUnknown)
-	}
-	return &page.Apps[0], nil
+	return status, err
 }
 
 // Set counts the members of a set by state and outcome, or returns [ErrUnknown].
@@ -195,24 +188,8 @@ func (t Tenant) Sync(ctx context.Context) error {
 }
 
 // refusals waits until the input at last is decided, and returns the refusals of the tenant's inputs from first on.
-func (t Tenant) refusals(ctx context.Context, first, last uint64) (refused []*api.InputRefused, err error) {
-	feed, err := t.client.FollowTenant(t.Name, first)
-	if err != nil {
-		return nil, err
-	}
-	feed.position.Refusals = true
-	for feed.decided < last {
-		outputs, err := feed.Next(ctx)
-		if err != nil {
-			return nil, err
-		}
-		for _, output := range outputs {
-			if refusal, ok := output.Data.(*api.InputRefused); ok {
-				refused = append(refused, refusal)
-			}
-		}
-	}
-	return refused, nil
+func (t Tenant) refusals(ctx context.Context, first, last uint64) ([]Event, error) {
+	return t.client.tenantDecisions(ctx, t.Name, events.OutputsQuery{LogSeq: first, Refusals: true}, last)
 }
 
 // tenantQuery asks on one of the tenant's own subjects.

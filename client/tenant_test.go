@@ -7,6 +7,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/heddle-io/heddle/api"
 	"github.com/heddle-io/heddle/client"
 	"github.com/heddle-io/heddle/internal/worker"
@@ -104,11 +106,27 @@ func TestMistakesHaveTheirOwnErrors(t *testing.T) {
 	if _, err := ml.Wait(r.ctx, "b"); !errors.Is(err, client.ErrUnknown) {
 		t.Errorf("waiting for an unknown name gives %v", err)
 	}
+	if app, err := r.App(r.ctx, "ml", ""); err == nil {
+		t.Errorf("no name finds %+v", app)
+	}
 	if err := ml.Cancel(r.ctx, "b"); reasonOf(err) != api.ReasonUnknownApp {
 		t.Errorf("cancelling an unknown name gives %v", err)
 	}
 	if _, err := r.Tenant("*").Queues(r.ctx); err == nil || !strings.Contains(err.Error(), "must be") {
 		t.Errorf("a bad tenant gives %v", err)
+	}
+}
+
+func TestCallsThatCanNeverSucceedReturn(t *testing.T) {
+	r := newRig(t, "")
+	ml := r.Tenant("ml")
+	must(ml.Submit(r.ctx, job("a")))
+	if _, err := ml.Explain(r.ctx, strings.Repeat("x", r.MaxMessageBytes()+1000)); !errors.Is(err, nats.ErrMaxPayload) || r.ctx.Err() != nil {
+		t.Errorf("a query too large for the server gives %v", err)
+	}
+	_, err := ml.Follow(r.ctx, "a", client.Follower{Changed: func(*api.AppStatus) { r.Close() }})
+	if !errors.Is(err, nats.ErrConnectionClosed) || r.ctx.Err() != nil {
+		t.Errorf("waiting on a closed connection gives %v", err)
 	}
 }
 
