@@ -53,6 +53,9 @@ type store interface {
 	close()
 }
 
+// Span returns the range that was asked for, with its open ends closed by an archive's.
+func (h *History) Span() Range { return h.span }
+
 // Total is at most how many inputs will be read, those between the starting state and the range included.
 func (h *History) Total() uint64 { return h.total }
 

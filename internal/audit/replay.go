@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/heddle-io/heddle/internal/journal"
 	"github.com/heddle-io/heddle/internal/replay"
@@ -63,6 +64,13 @@ func (h *History) replay(ctx context.Context, recompute bool, visit func(*router
 			return c.Err
 		}
 	}
+}
+
+// Start returns the state before Walk's first commit, and its time. At the beginning of the log that is
+// an empty router and the zero time.
+func (h *History) Start() (*router.Router, time.Time, error) {
+	state, err := h.restore()
+	return state, h.start().Time, err
 }
 
 func (h *History) restore() (state *router.Router, err error) {

@@ -189,7 +189,7 @@ func (t *teller) victims(victims []facts.Victim) string {
 	return strings.Join(names, ", ")
 }
 
-// withoutPayloads clears the payloads of decoded data, which is the story's own copy.
+// withoutPayloads clears the payloads of decoded data, which must be the caller's own copy.
 func withoutPayloads(data any) any {
 	switch data := data.(type) {
 	case *events.AppSubmitted:

@@ -144,15 +144,11 @@ func (w *whatIf) translate(in *events.Input, recorded *events.Decision) {
 // the config's version, sequences, and the payloads that only the recorded side has.
 func (w *whatIf) appendGist(dst []byte, in *events.Input, d *events.Decision) []byte {
 	for _, output := range d.Outputs {
-		switch data := output.Data.(type) {
-		case *events.InputRefused:
-			dst = append(dst, data.Reason...)
+		if refused, ok := output.Data.(*events.InputRefused); ok {
+			dst = append(dst, refused.Reason...)
 			continue
-		case *events.ContainersRequested:
-			for i := range data.Asks {
-				data.Asks[i].Payload, data.Asks[i].PayloadSeq = nil, 0
-			}
 		}
+		withoutPayloads(output.Data)
 		_, dst = w.ns.AppendOutput(dst, in, &events.Decision{Outputs: []events.Output{output}}, 0)
 	}
 	return dst
