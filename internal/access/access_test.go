@@ -281,3 +281,17 @@ func TestRefusalsNameTheCauseAndChangeNothing(t *testing.T) {
 		t.Error("a refusal changed the file")
 	}
 }
+
+func TestALoginFileMayBeWrittenForAShell(t *testing.T) {
+	folder := &access.Folder{Dir: t.TempDir()}
+	for _, text := range []string{
+		"NATS_PASSWORD=s3cret", "NATS_USER=a\rNATS_PASSWORD=s3cret \r", `NATS_PASSWORD="s3cret"`, "# NATS_PASSWORD=old\nexport NATS_PASSWORD='s3cret'\r\n",
+	} {
+		if err := os.WriteFile(folder.LoginFile("a"), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if password, err := folder.Password("a"); err != nil || password != "s3cret" {
+			t.Errorf("%q: got %q, %v", text, password, err)
+		}
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -216,16 +217,17 @@ func (f *Folder) Save() (backup string, err error) {
 	return backup, nil
 }
 
+// passwordLine also matches the ways in which a shell would set the variable.
+var passwordLine = regexp.MustCompile(`(?:^|[\r\n])[ \t]*(?:export +)?NATS_PASSWORD *= *(?:"([^"]*)"|'([^']*)'|(\S+))`)
+
 // Password reads a user's password from its login file.
 func (f *Folder) Password(name string) (string, error) {
 	text, err := textfile.ReadFile(f.LoginFile(name), maxFileBytes)
 	if err != nil {
 		return "", err
 	}
-	for line := range strings.Lines(string(text)) {
-		if password, ok := strings.CutPrefix(strings.TrimSpace(line), "NATS_PASSWORD="); ok {
-			return password, nil
-		}
+	if match := passwordLine.FindSubmatch(text); match != nil {
+		return string(bytes.Join(match[1:], nil)), nil
 	}
 	return "", fmt.Errorf("%s has no NATS_PASSWORD", f.LoginFile(name))
 }

@@ -50,3 +50,15 @@ func TestRows(t *testing.T) {
 		}
 	}
 }
+
+func TestPastedTextIsNamedAsTheCause(t *testing.T) {
+	for text, want := range map[string]string{
+		"```yaml\na: 1\n```\n":  "f:1: not valid YAML: remove the ```",
+		"{\"a\": 1}\n```\n":     "f:2: not valid YAML: remove the ```",
+		"// note\n{\"a\": 1}\n": "f:1: not valid YAML: begin a comment with #",
+	} {
+		if _, err := textfile.ToJSON("f", []byte(text)); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("%q: got %v, want %s", text, err, want)
+		}
+	}
+}

@@ -76,18 +76,21 @@ var yamlErrorText = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 
 // slips are common mistakes for which the library's words do not name the cause.
 var slips = []struct {
-	line *regexp.Regexp
-	fix  string
+	line   *regexp.Regexp
+	fix    string
+	inJSON bool // it is a slip within braces too
 }{
-	{regexp.MustCompile(`(?m)^[^#\n]*[ \t{,]\*[ \t]*:`), `write the key * in quotes, as "*"`},
-	{regexp.MustCompile(`(?m)^ *\t[ \t]*[^#\s]`), "indent with spaces, not tabs"},
-	{regexp.MustCompile(`(?m)^[^#\n]*\x{a0}`), "replace the no-break space with a plain one"},
+	{regexp.MustCompile("(?m)^```"), "remove the ``` around it", true},
+	{regexp.MustCompile(`(?m)^[ \t]*//`), "begin a comment with #, not //", true},
+	{regexp.MustCompile(`(?m)^[^#\n]*[ \t{,]\*[ \t]*:`), `write the key * in quotes, as "*"`, false},
+	{regexp.MustCompile(`(?m)^ *\t[ \t]*[^#\s]`), "indent with spaces, not tabs", false},
+	{regexp.MustCompile(`(?m)^[^#\n]*\x{a0}`), "replace the no-break space with a plain one", false},
 }
 
 func yamlError(text []byte, err error) error {
-	isJSON := bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) // where tabs are no slip
+	isJSON := bytes.HasPrefix(bytes.TrimSpace(text), []byte("{"))
 	for _, slip := range slips {
-		if at := slip.line.FindIndex(text); at != nil && !isJSON {
+		if at := slip.line.FindIndex(text); at != nil && (slip.inJSON || !isJSON) {
 			return faultAt(1+bytes.Count(text[:at[0]], []byte("\n")), "not valid YAML: %s", slip.fix)
 		}
 	}

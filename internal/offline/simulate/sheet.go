@@ -127,7 +127,8 @@ func (s *sheet) holdsText(column int, ifEmpty bool) bool {
 }
 
 func typeName(heading string, spellings []string) (string, error) {
-	return resources.TypeName(cmp.Or(named(heading, []string{resources.Memory, "memory-mb", resources.VCores}), named(heading, spellings), heading))
+	return resources.TypeName(cmp.Or(named(heading, []string{resources.Memory, "memory-mb", resources.VCores}), named(heading, spellings),
+		named(heading, []string{"yarn.io/gpu", "yarn.io/fpga"}), heading))
 }
 
 func (s *sheet) typeNames() []string {

@@ -25,7 +25,7 @@ const (
 
 var (
 	swfName   = regexp.MustCompile(`(?i)\.swf(\.gz)?$`)
-	swfStart  = regexp.MustCompile(`^(\s*;.*\n)*\s*(-?[\d.]+[ \t]+){17}-?\d`)
+	swfStart  = regexp.MustCompile(`^(\s*;[^\r\n]*[\r\n])*\s*(-?[\d.]+[ \t]+){17}-?\d`)
 	swfHeader = regexp.MustCompile(`;\s*(MaxNodes|MaxProcs):\s*(\d+)`)
 	lineEnds  = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 )

@@ -54,7 +54,7 @@ func TestSWFIsReadHoweverItIsSaved(t *testing.T) {
 		"log.swf":     cleanSWF,
 		"log.SWF.gz":  gzipped(t, cleanSWF),
 		"windows.txt": "\ufeff" + strings.ReplaceAll(cleanSWF, "\n", "\r\n"),
-		"old-mac.swf": strings.ReplaceAll(cleanSWF, "\n", "\r"),
+		"old-mac.txt": strings.ReplaceAll(cleanSWF, "\n", "\r"),
 		"tabs":        gzipped(t, strings.ReplaceAll(cleanSWF, " -", "\t-")),
 	} {
 		trace, err := readLog(t, name, text)
@@ -88,6 +88,7 @@ func TestBadSWFIsNamedByLine(t *testing.T) {
 		`swf:4: field 4 (run time): "-9"`:                                                 strings.Replace(cleanSWF, "100", "-9", 1),
 		"swf:5: job 1 is also on line 4":                                                  strings.Replace(cleanSWF, "  2  10", "1 10", 1),
 		"give the nodes with --nodes":                                                     strings.ReplaceAll(cleanSWF, "Max", ""),
+		"is empty":                                                                        " \n",
 		"has no jobs":                                                                     "; MaxProcs: 4\n",
 		"unpack":                                                                          packed[:len(packed)/2],
 	} {

@@ -62,6 +62,8 @@ func ReadTrace(jobsPath, nodesPath string, declared []string) (*Trace, error) {
 	t, swf := &Trace{}, isSWF(jobsPath, text)
 	var types []string
 	switch {
+	case len(bytes.TrimSpace(text)) == 0:
+		err = fmt.Errorf("%s is empty", jobsPath)
 	case nodesPath != "":
 		types, err = t.readNodes(nodesPath, declared)
 	case swf:

@@ -60,7 +60,7 @@ func TestBadFileIsNamedByLineAndColumn(t *testing.T) {
 		{"app,submit_s,duration_s,gpu,max_runtime_s\na,0,1,1,0", cleanNodes, "2", "column 5 (max_runtime_s): a limit is at least"},
 		{"app,submit_s,duration_s,gpu,label\na,0,1,1,\"x,\"", cleanNodes, "2", "column 5 (label)"},
 		{head, cleanNodes, "", "has no jobs"},
-		{"", cleanNodes, "", "has no header"},
+		{"", cleanNodes, "", "is empty"},
 	} {
 		_, err := readTrace(t, c.jobs, c.nodes)
 		if err == nil || !strings.Contains(err.Error(), c.words) || c.line != "" && !strings.Contains(err.Error(), ".csv:"+c.line+":") {
@@ -102,5 +102,12 @@ func TestLimitsAndLabelsAreRead(t *testing.T) {
 	}
 	if len(trace.Warnings) != 1 || !strings.HasSuffix(trace.Warnings[0], "no node has: h100") {
 		t.Errorf("warnings: %q", trace.Warnings)
+	}
+}
+
+func TestAGPUColumnInCapitalsIsTheTypeThatConfigsName(t *testing.T) {
+	trace := traceOf(t, "APP,SUBMIT_S,DURATION_S,YARN.IO/GPU\na,0,1,2", "SUBCLUSTER,NODES,YARN.IO/GPU\nx,1,8")
+	if gpus, _ := trace.Jobs[0].Resource.Get("yarn.io/gpu"); gpus.Value != 2 {
+		t.Errorf("%v", trace.Jobs[0].Resource)
 	}
 }
