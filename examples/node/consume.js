@@ -7,7 +7,7 @@ import { connectToNats } from "./connect.js";
 const STREAM = "HEDDLE_DECISIONS";
 const { tenant } = parseArgs({ options: { tenant: { type: "string", default: "default" } } }).values;
 
-// Where permissions are enforced an operator has made the consumer; on an open server this makes it.
+// Where permissions are enforced `heddle access` or the leading worker makes the consumer; on an open server this makes it.
 async function bind(connection) {
   const name = `tenant-${tenant}`;
   const { consumers } = jetstream(connection);
@@ -36,7 +36,7 @@ function describe({ type, data }) {
     case "heddle.app.rejected.v1":
       return `${app} rejected (${data.reason}): ${JSON.stringify(data.message)}`;
     case "heddle.app.closed.v1":
-      return `${app} ${data.reason}`;
+      return `${app} ${data.outcome ?? data.reason}${data.exit_code ? ` (exit code ${data.exit_code})` : ""}`;
     case "heddle.input.refused.v1":
       return `event ${JSON.stringify(data.id)} refused (${data.reason}): ${JSON.stringify(data.message)}`;
     default:

@@ -1,7 +1,7 @@
 // Command subcluster is a whole backend for the package bridge, with only public imports. Its cluster is a folder,
 // and its containers are processes that a shell waits for. It passes bridgetest.
 //
-//	go run ./examples/subcluster -name example -dir ~/.local/state/heddle-example
+//	go run ./examples/subcluster -name example -dir ~/.local/state/heddle-subcluster
 //
 // It runs whatever tenants submit, as its own user. For real use there is `heddle bridge local`.
 package main

@@ -16,8 +16,6 @@ import (
 	cejetstream "github.com/cloudevents/sdk-go/protocol/nats_jetstream/v2"
 	"github.com/cloudevents/sdk-go/v2/client"
 	"github.com/cloudevents/sdk-go/v2/event"
-
-	"github.com/heddle-io/heddle/examples/internal/connect"
 )
 
 // submission is the data of an app.submitted event; schemas/ has its other fields.
@@ -29,7 +27,7 @@ type submission struct {
 	Payload  payload        `json:"payload"`
 }
 
-// payload means nothing to Heddle. This one is what the example subcluster expects.
+// payload is what the bridges, and the example subcluster, run.
 type payload struct {
 	Command []string `json:"command"`
 }
@@ -61,7 +59,7 @@ func main() {
 
 // submit returns once JetStream has stored the event, which Heddle then decides exactly once.
 func submit(tenant string, s submission) error {
-	conn, err := connect.NATS()
+	conn, err := connect()
 	if err != nil {
 		return err
 	}

@@ -1,5 +1,4 @@
-// Package connect is the one piece that the Go examples share.
-package connect
+package main
 
 import (
 	"cmp"
@@ -11,9 +10,9 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// NATS connects as the variables NATS_URL, NATS_USER, NATS_PASSWORD and NATS_CA say, like the nats tool.
+// connect connects as the variables NATS_URL, NATS_USER, NATS_PASSWORD and NATS_CA say, like the nats tool.
 // Once connected, it reconnects for ever.
-func NATS() (*nats.Conn, error) {
+func connect() (*nats.Conn, error) {
 	options := []nats.Option{nats.MaxReconnects(-1), nats.UserInfo(os.Getenv("NATS_USER"), os.Getenv("NATS_PASSWORD"))}
 	if ca := os.Getenv("NATS_CA"); ca != "" {
 		options = append(options, nats.RootCAs(ca))
