@@ -35,7 +35,7 @@ type agentCommand struct {
 }
 
 func (*agentCommand) Help() string {
-	return `Reports this machine's memory and cores, and how much is free, until it is interrupted. The resource flags add other types, or offer less than the machine has. The agent launches nothing: that is the job of whatever reads the subcluster's requests.
+	return `Reports this machine's memory and cores, and how much is free, until it is interrupted. The resource flags add other types, or offer less than the machine has. The agent launches nothing. To run jobs here, use 'heddle bridge local' instead.
 
 Example:
 
@@ -84,8 +84,7 @@ func (cmd *agentCommand) Run(s *session.Session) error {
 		select {
 		case <-ticker.C:
 		case <-s.Context().Done():
-			// Draining stops placements at once. Gone would also make the router forget the node's size,
-			// and reject what only this node can hold, while the agent merely restarts.
+			// Draining stops placements at once, and keeps the node known while the agent restarts.
 			beat.Nodes[0].State = events.NodeDraining
 		}
 		if c.Conn.IsClosed() {
@@ -110,15 +109,7 @@ func (cmd *agentCommand) identity() (node events.NodeBeat, err error) {
 			return node, fmt.Errorf("find the host name (or give --node): %w", err)
 		}
 	}
-	memory, err := mem.VirtualMemory()
-	if err != nil {
-		return node, fmt.Errorf("measure memory: %w", err)
-	}
-	node.Capacity, err = cmd.Over(resources.Resource{
-		{Name: resources.Memory, Value: int64(memory.Total >> 20)},
-		{Name: resources.VCores, Value: int64(runtime.NumCPU())},
-	})
-	if err == nil {
+	if node.Capacity, err = cmd.OverMachine(); err == nil {
 		node.Capacity, err = node.Capacity.Whole(resources.RoundDown)
 	}
 	return node, err

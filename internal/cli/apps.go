@@ -87,7 +87,8 @@ func (cmd *appsCommand) Run(s *session.Session) error {
 		return err
 	case len(found.Apps) > 0:
 	case query.App != "":
-		missing = session.Negative(fmt.Errorf("no application %q matches; `heddle explain` also finds those that ended long ago", query.App))
+		warnIfSet(s, c.Tenant(query.Tenant), query.App, "give it with --set")
+		missing = session.Negative(fmt.Errorf("no application %q matches; `heddle explain` also finds another tenant's that has ended, and those of long ago", query.App))
 	case query.Set != "" && found.Set == nil:
 		missing = session.Negative(fmt.Errorf("tenant %s has no set %q; for another tenant's, give --tenant", query.Tenant, query.Set))
 	}

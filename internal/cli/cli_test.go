@@ -129,8 +129,11 @@ func TestErrorsSayWhatToDoNext(t *testing.T) {
 		t.Fatal(err)
 	}
 	sh.run("submit", "x").exits(2, `logged as input \d+ and will be decided`, "no worker")
+	sh.run("run", "--", "true").exits(2, "no worker", "cancellation of default/run-.* is logged")
 	startWorker(t, bare.URL())
-	shell{t, []string{"--nats", bare.URL()}}.run("submit", "x").exits(0, "submitted before", "held +default/x")
+	sh = shell{t, []string{"--nats", bare.URL()}}
+	sh.run("submit", "x").exits(0, "submitted before", "held +default/x")
+	sh.run("apps", "run-*", "--all").exits(0, "closed +cancelled")
 }
 
 func TestDemoTellsItsStory(t *testing.T) {

@@ -2,17 +2,14 @@ package cli
 
 import (
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/heddle-io/heddle/internal/cli/describe"
 	"github.com/heddle-io/heddle/internal/cli/session"
-	"github.com/heddle-io/heddle/internal/cli/yarncmd"
 	"github.com/heddle-io/heddle/internal/config"
 	"github.com/heddle-io/heddle/internal/events"
-	"github.com/heddle-io/heddle/internal/resources"
 )
 
 type configCommands struct {
@@ -20,7 +17,7 @@ type configCommands struct {
 	Apply   configApplyCommand   `cmd:"" help:"Put a config file in force."`
 	Show    configShowCommand    `cmd:"" help:"Print the config in force, or an earlier one."`
 	History configHistoryCommand `cmd:"" help:"List the config's versions."`
-	Import  yarncmd.ConfigImport `cmd:"" help:"Print a config made from YARN's files."`
+	Import  configImportCommand  `cmd:"" help:"Print a config made from YARN's files."`
 }
 
 func (f *fileFlags) loadConfig(s *session.Session) (*config.Config, error) {
@@ -144,23 +141,11 @@ func (cmd *configApplyCommand) Run(s *session.Session) error {
 }
 
 func configWarnings(applied *config.Config, subclusters []events.SubclusterStatus) []string {
-	var names, types []string
-	catalog := resources.NewCatalog()
-	var total resources.Vector
+	var parts []describe.Capacity
 	for _, sub := range subclusters {
-		names = append(names, sub.Subcluster)
-		// Status has written these from a catalog of its own, so they fit this one.
-		for _, a := range sub.Capacity {
-			types = append(types, a.Name)
-			_, _ = catalog.Declare(a.Name, a.Unit)
-		}
-		capacity, _ := catalog.Vector(nil, sub.Capacity, resources.RoundDown)
-		total = append(total, make(resources.Vector, catalog.Len()-len(total))...)
-		for i, amount := range capacity {
-			total[i] += min(amount, math.MaxInt64-total[i])
-		}
+		parts = append(parts, describe.Capacity{Subcluster: sub.Subcluster, Times: 1, Resource: sub.Capacity})
 	}
-	return applied.Warnings(names, types, catalog.Resource(total))
+	return describe.ConfigWarnings(applied, parts)
 }
 
 type configShowCommand struct {

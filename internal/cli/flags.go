@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"os/user"
 	"strings"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/heddle-io/heddle/client"
@@ -27,7 +29,7 @@ func (f *appFlags) names() (tenant, app string, err error) {
 		return "", "", errors.New("name the application once: as an argument or with --app")
 	}
 	if before, after, found := strings.Cut(f.Argument, "/"); found {
-		if tenant != "" && tenant != before {
+		if tenant != "" && tenant != before && tenant != os.Getenv("HEDDLE_TENANT") { // The variable is only a default.
 			return "", "", fmt.Errorf("%q names tenant %q, but --tenant says %q; for a name with a slash in it, use --app", f.Argument, before, tenant)
 		}
 		tenant, app = before, after
@@ -59,8 +61,8 @@ func parsePayload(text string) (jsontext.Value, error) {
 	if text == "" {
 		return nil, nil
 	}
-	if !jsontext.Value(text).IsValid() {
-		return nil, errors.New(`--payload must be JSON, such as '{"command": ["sleep", "60"]}'`)
+	if err := json.Unmarshal([]byte(text), new(jsontext.Value)); err != nil {
+		return nil, fmt.Errorf(`--payload must be JSON, such as '{"command": ["sleep", "60"]}': %s`, strings.TrimPrefix(err.Error(), "jsontext: "))
 	}
 	return jsontext.Value(text), nil
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/heddle-io/heddle/api"
 	"github.com/heddle-io/heddle/client"
 	"github.com/heddle-io/heddle/internal/cli/session"
-	"github.com/heddle-io/heddle/internal/config"
 	"github.com/heddle-io/heddle/internal/events"
 	"github.com/heddle-io/heddle/internal/resources"
+	"github.com/heddle-io/heddle/internal/textfile"
 )
 
 // jobFlags describe a submission, for submit and run.
@@ -79,7 +79,7 @@ func (f *jobFlags) submission(s *session.Session, madeUp string) (*events.AppSub
 	}
 	app.Count = *cmp.Or(f.Count, &app.Count)
 	if f.MaxRuntime != "" {
-		limit, err := config.ParseDuration(f.MaxRuntime)
+		limit, err := textfile.ParseDuration(f.MaxRuntime)
 		if err != nil || limit <= 0 {
 			return nil, fmt.Errorf("--max-runtime %q: write a duration above zero with its unit, such as 90m or 2d", f.MaxRuntime)
 		}
@@ -169,9 +169,13 @@ type job struct {
 // errNothingToRerun ends a command that has said so, and is no failure.
 const errNothingToRerun = session.ExitCode(session.ExitOK)
 
-// plan connects, and looks up what a rerun follows.
-func (f *jobFlags) plan(s *session.Session, app *events.AppSubmitted) (j *job, err error) {
-	j = &job{app: app}
+// plan makes the submission, connects, and looks up what a rerun follows.
+func (f *jobFlags) plan(s *session.Session, madeUp string) (*job, error) {
+	app, err := f.submission(s, madeUp)
+	if err != nil {
+		return nil, err
+	}
+	j := &job{app: app}
 	if f.Array != nil {
 		indexes, err := parseIndexes(*f.Array)
 		if err != nil {

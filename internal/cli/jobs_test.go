@@ -58,10 +58,11 @@ func TestInterruptingRunCancelsItsJobButWaitAndLogsDoNot(t *testing.T) {
 	waiter.interrupt()
 	logs.exits(0)
 	waiter.exits(2, "interrupted")
+	ml.run("wait", "long", "--timeout", "2s").exits(2, "gave up on ml/long after 2s")
 	ml.run("apps", "long").exits(0, "placed")
 	run.interrupt()
 	run.exits(130, "cancelled ml/long")
-	ml.run("wait", "long").exits(1, `closed +ml/long \(cancelled\)`)
+	ml.run("wait", "long", "--timeout", "1d").exits(1, `closed +ml/long \(cancelled\)`)
 }
 
 func TestANameRunsOnceUnlessItIsRerun(t *testing.T) {
@@ -74,6 +75,8 @@ func TestANameRunsOnceUnlessItIsRerun(t *testing.T) {
 	ml.run("wait", "once").exits(1, "exit code 3")
 	job("3", "submit").exits(1, "nothing started", "exit code 3")
 	job("3", "run").exits(3, "nothing started")
+	job("4", "run").exits(1, "conflict", "--rerun")
+	job("4", "submit").exits(1, "conflict", "--rerun")
 	job("4", "run", "--rerun-of", "1").exits(4)
 	job("4", "run", "--rerun-of", "1").exits(4)
 	job("0", "run", "--rerun-failed").exits(0)
@@ -90,7 +93,9 @@ func TestASweepsFailuresAreFoundReadAndRerun(t *testing.T) {
 	ml, web, _ := withBridge(t)
 	trial := []string{"--", "sh", "-c", `echo "trial $HEDDLE_ARRAY_INDEX"; test $((HEDDLE_ARRAY_INDEX % 10)) != 7`}
 	ml.run(append([]string{"submit", "sweep", "--array", "1-30"}, trial...)...).exits(0, "submitted 30 applications")
-	ml.run("wait", "sweep").exits(1, "give it with --set")
+	for _, command := range []string{"wait", "apps", "logs"} {
+		ml.run(command, "sweep").exits(1, "is a set")
+	}
 	ml.run("wait", "--set", "sweep").exits(1, "27 succeeded, 3 failed")
 	failures := ml.run("apps", "--set", "sweep", "--outcome", "failed").exits(0, "sweep.7 .* failed +1", "sweep.17 ", "sweep.27 ")
 	if strings.Count(failures, "\nml ") != 3 {
@@ -124,6 +129,7 @@ func TestOwnersAndOperatorsChangeWaitingWork(t *testing.T) {
 	web.run("submit", "secret", "--queue", "hidden", "--set", "private", "--wait").exits(0)
 
 	ml.run("submit", "s", "--array", "1-5", "--queue", "team.a").exits(0, "3 held, 2 placed")
+	ml.run("wait", "--set", "s", "--timeout", "2s").exits(2, "gave up on ml/s")
 	ml.run("apps", "s.5").exits(0, "PLACE", `quota .* 3  `)
 	ml.run("update", "s.5", "--priority", "9").exits(0, "updated +ml/s.5 priority 9")
 	ml.run("apps", "s.5").exits(0, `quota .* 1  `)

@@ -54,7 +54,11 @@ func (cmd *logsCommand) Run(s *session.Session) error {
 		}
 		// The router has no such attempt. The record may, or else says why not.
 	}
-	return graded(owner.Logs(s.Context(), events.LogsQuery{App: name, Attempt: int32(cmd.Attempt), Container: cmd.Container}, printOutput(s)))
+	err = graded(owner.Logs(s.Context(), events.LogsQuery{App: name, Attempt: int32(cmd.Attempt), Container: cmd.Container}, printOutput(s)))
+	if errors.Is(err, session.ErrNegative) {
+		warnIfSet(s, owner, name, "name one of its members, which `heddle apps --all --set` lists")
+	}
+	return err
 }
 
 // printOutput prints what a job wrote: as it is, or with --json, each piece as an object on one line.

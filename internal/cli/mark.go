@@ -9,8 +9,8 @@ import (
 	"github.com/heddle-io/heddle/client"
 	"github.com/heddle-io/heddle/internal/cli/describe"
 	"github.com/heddle-io/heddle/internal/cli/session"
-	"github.com/heddle-io/heddle/internal/config"
 	"github.com/heddle-io/heddle/internal/events"
+	"github.com/heddle-io/heddle/internal/textfile"
 )
 
 // markFlags is what the four commands that mark a subcluster share.
@@ -103,7 +103,7 @@ func (f expiryFlags) end(now time.Time) (time.Time, error) {
 	// Either flag takes either spelling, since neither can be mistaken for the other.
 	end, err := time.Parse(time.RFC3339, text)
 	if err != nil {
-		duration, err := config.ParseDuration(text)
+		duration, err := textfile.ParseDuration(text)
 		if err != nil {
 			return time.Time{}, fmt.Errorf("%s %q: write a time such as %s, or a duration such as 90m or 2d",
 				flag, text, now.Add(time.Hour).Format(time.RFC3339))

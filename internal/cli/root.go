@@ -1,12 +1,16 @@
 // Package cli is the heddle command line: the tree of commands, and those of them that talk to a
-// running federation. Audits, offline runs and YARN have their own packages below this one.
+// running federation. Access, audits, bridges, the demo and offline runs have their own packages below this one.
 package cli
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"reflect"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/alecthomas/kong"
 	"github.com/willabides/kongplete"
@@ -17,6 +21,7 @@ import (
 	"github.com/heddle-io/heddle/internal/cli/democmd"
 	"github.com/heddle-io/heddle/internal/cli/offlinecmd"
 	"github.com/heddle-io/heddle/internal/cli/session"
+	"github.com/heddle-io/heddle/internal/textfile"
 )
 
 type root struct {
@@ -54,16 +59,13 @@ type root struct {
 	Version    versionCommand    `cmd:"" group:"Tools:" help:"Print the version; --version does the same."`
 }
 
-// exitCode carries kong's wish to exit, after it has printed help, back to Main.
-type exitCode int
-
 // Main runs one command line and returns its exit code.
 func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) (code int) {
 	var commands root
 	parser := newParser(&commands, stdout, stderr)
 	defer func() {
 		if stop := recover(); stop != nil {
-			exit, ok := stop.(exitCode)
+			exit, ok := stop.(session.ExitCode)
 			if !ok {
 				panic(stop)
 			}
@@ -87,20 +89,36 @@ func newParser(commands *root, stdout, stderr io.Writer) *kong.Kong {
 		kong.Name("heddle"),
 		kong.Description("Heddle decides which of several compute clusters runs each application. Start with 'heddle demo'."),
 		kong.Writers(stdout, stderr),
-		kong.Exit(func(code int) { panic(exitCode(code)) }),
+		kong.Exit(func(code int) { panic(session.ExitCode(code)) }), // after it has printed help; Main recovers
+		kong.TypeMapper(reflect.TypeFor[time.Duration](), kong.MapperFunc(decodeDuration)),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true, WrapUpperBound: 110}),
 	)
 }
 
+// decodeDuration gives every flag the durations of the config, which has days.
+func decodeDuration(ctx *kong.DecodeContext, target reflect.Value) error {
+	var text string
+	if err := ctx.Scan.PopValueInto("duration", &text); err != nil {
+		return err
+	}
+	duration, err := textfile.ParseDuration(text)
+	target.SetInt(int64(duration))
+	return err
+}
+
 // parse reads a command line. For the commands that submit a job, all after "--" is the job's own.
 func (r *root) parse(parser *kong.Kong, args []string) (*kong.Context, error) {
+	jobs := map[string]*jobFlags{"heddle run": &r.RunJob.jobFlags, "heddle submit": &r.Submit.jobFlags}
 	if at := slices.Index(args, "--"); at >= 0 {
-		jobs := map[string]*jobFlags{"heddle run": &r.RunJob.jobFlags, "heddle submit": &r.Submit.jobFlags}
 		if job := jobs[selected(parser, args[:at])]; job != nil {
 			args, job.command = args[:at], args[at+1:]
 		}
 	}
-	return parser.Parse(respell(parser, args))
+	parsed, err := parser.Parse(respell(parser, args))
+	if job := jobs[commandOf(err)]; job != nil && job.command == nil && strings.HasPrefix(err.Error(), "unexpected argument") {
+		err = fmt.Errorf("%w: %w", err, errNoCommand)
+	}
+	return parsed, err
 }
 
 // respell turns the spellings that kong cannot express into ones that it can.

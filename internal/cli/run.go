@@ -44,11 +44,7 @@ func (cmd *runCommand) Run(s *session.Session) error {
 	if !cmd.Rerun && !cmd.RerunFailed && cmd.RerunOf == nil {
 		madeUp = "run-" + strings.ToLower(rand.Text()[:12])
 	}
-	app, err := cmd.submission(s, madeUp)
-	if err != nil {
-		return err
-	}
-	j, err := cmd.plan(s, app)
+	j, err := cmd.plan(s, madeUp)
 	switch {
 	case err != nil:
 		return err
@@ -57,7 +53,7 @@ func (cmd *runCommand) Run(s *session.Session) error {
 	case j.members != nil:
 		err = runMembers(s, j)
 	default:
-		err = runOne(s, j)
+		err = runOne(s, j, j.app.App == madeUp)
 	}
 	if s.Context().Err() != nil && errors.Is(err, context.Canceled) {
 		return cancelJob(s, j)
@@ -70,16 +66,19 @@ func runMembers(s *session.Session, j *job) error {
 	if err != nil {
 		return err
 	}
-	if err := waitForSet(s, j.owner, j.members[0].Set); err != nil || !report.unwell {
+	if err := waitForSet(s.Context(), s, j.owner, j.members[0].Set); err != nil || !report.unwell {
 		return err
 	}
 	return session.ErrNegative
 }
 
-func runOne(s *session.Session, j *job) error {
+func runOne(s *session.Session, j *job, unnamed bool) error {
 	ctx, cancel := s.WithTimeout()
 	defer cancel()
 	result, err := j.client.Send(ctx, j.message)
+	if err != nil && result != nil && unnamed && s.Context().Err() == nil {
+		return abandon(s, j, err)
+	}
 	if err != nil {
 		return err
 	}
@@ -89,7 +88,7 @@ func runOne(s *session.Session, j *job) error {
 		warnAlreadyClosed(s, j)
 		follower.Output = nil
 	case refusal != nil:
-		return graded(refusal)
+		return hintAtRerun(graded(refusal))
 	case lastDecision(result.Events, j.app) == nil:
 		if known, err := j.owner.App(ctx, j.app.App); err == nil && known.SubmitSeq != result.LogSeq {
 			s.Warnf("%s/%s was submitted before; following it", j.owner.Name, j.app.App)
@@ -107,6 +106,20 @@ func runOne(s *session.Session, j *job) error {
 		s.Warnf("%v", describe.App(app))
 	}
 	return cmp.Or(err, error(exitCodeOf(app)))
+}
+
+// abandon cancels a job that is logged but has had no answer. Its name is made up, so a second try would be a second job.
+func abandon(s *session.Session, j *job, cause error) error {
+	ctx, cancel := s.WithTimeout()
+	defer cancel()
+	message, err := client.Encode(j.client.Namespace, events.Envelope{}, &events.AppCancelled{Tenant: j.owner.Name, App: j.app.App})
+	if err == nil {
+		_, err = j.client.Publish(ctx, message)
+	}
+	if err != nil {
+		return fmt.Errorf("%w; %s/%s may still run", cause, j.owner.Name, j.app.App)
+	}
+	return fmt.Errorf("%w; the cancellation of %s/%s is logged behind it", cause, j.owner.Name, j.app.App)
 }
 
 // exitCodeOf is 0 only for a success.

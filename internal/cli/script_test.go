@@ -48,7 +48,7 @@ func startWorker(t testing.TB, url string) *worker.Worker {
 }
 
 // TestScripts runs each script of testdata against a server and a worker of its own. A script also has
-// view.jsonl, and two more commands:
+// view.jsonl, a folder of YARN's files in $YARN, and two more commands:
 //
 //	exits CODE heddle ...          the command must exit with that code
 //	eventually REGEXP heddle ...   repeat the command until its output matches
@@ -56,6 +56,10 @@ func TestScripts(t *testing.T) {
 	scripts, err := filepath.Glob("testdata/*.txtar")
 	if err != nil || len(scripts) == 0 {
 		t.Fatalf("no scripts: %v", err)
+	}
+	yarn, err := filepath.Abs(yarnFiles)
+	if err != nil {
+		t.Fatal(err)
 	}
 	testscript.Run(t, testscript.Params{
 		Files:               scripts,
@@ -66,6 +70,7 @@ func TestScripts(t *testing.T) {
 			startWorker(t, server.URL())
 			env.Values["t"] = t
 			env.Setenv("NATS_URL", server.URL())
+			env.Setenv("YARN", yarn)
 			env.Setenv("HEDDLE_OPERATOR", "ops")
 			env.Setenv("XDG_CONFIG_HOME", env.WorkDir)
 			env.Setenv("GORACE", "atexit_sleep_ms=0")

@@ -86,7 +86,7 @@ func printFederation(s *session.Session, status *events.StatusReply) error {
 func printSubclusters(s *session.Session, status *events.StatusReply) error {
 	s.Printf("\n")
 	if len(status.Subclusters) == 0 {
-		s.Printf("No subcluster has sent a heartbeat. `heddle agent` makes this machine one.\n")
+		s.Printf("No subcluster has sent a heartbeat. `heddle bridge local` makes this machine one.\n")
 		return nil
 	}
 	table := s.Table("SUBCLUSTER", "STATE", "NODES", "APPS", "WAITING", "HEARD", "RESOURCE", "FREE", "RESERVED", "CAPACITY")

@@ -39,11 +39,7 @@ func (cmd *submitCommand) Validate() error {
 }
 
 func (cmd *submitCommand) Run(s *session.Session) error {
-	app, err := cmd.submission(s, "")
-	if err != nil {
-		return err
-	}
-	j, err := cmd.plan(s, app)
+	j, err := cmd.plan(s, "")
 	switch {
 	case err != nil:
 		return err
@@ -117,12 +113,20 @@ func decisionIn(ctx context.Context, s *session.Session, j *job, result *answer)
 	case refusal != nil && s.JSON:
 		return nil, cmp.Or(s.PrintJSON(result.Events[0]), refusal)
 	case refusal != nil:
-		return nil, refusal
+		return nil, hintAtRerun(refusal)
 	}
 	if decision := lastDecision(result.Events, j.app); decision != nil {
 		return decision, nil
 	}
 	return decisionElsewhere(ctx, s, j.client, j.app, result.LogSeq)
+}
+
+// hintAtRerun adds the flag to a refusal, which knows only the event's field.
+func hintAtRerun(refusal error) error {
+	if refusedAs(refusal) != events.ReasonConflict {
+		return refusal
+	}
+	return session.Negative(fmt.Errorf("%w (--rerun starts a name again once it has ended)", refusal))
 }
 
 func warnAlreadyClosed(s *session.Session, j *job) {

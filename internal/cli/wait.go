@@ -2,13 +2,16 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"fmt"
 
 	"github.com/heddle-io/heddle/api"
 	"github.com/heddle-io/heddle/client"
 	"github.com/heddle-io/heddle/internal/cli/describe"
 	"github.com/heddle-io/heddle/internal/cli/session"
 	"github.com/heddle-io/heddle/internal/events"
+	"github.com/heddle-io/heddle/internal/textfile"
 )
 
 type waitCommand struct {
@@ -30,12 +33,12 @@ func checkTarget(app, set string) error {
 }
 
 func (*waitCommand) Help() string {
-	return `Returns when the application has closed or been rejected, or when no member of the set is held or placed, however long that takes. Exits with 0 only if all succeeded. Ctrl-C stops the waiting, not the work.
+	return `Returns when the application has closed or been rejected, or when no member of the set is held or placed. Exits with 0 only if all succeeded. With --timeout it gives up after that long, and exits with 2. Neither that nor Ctrl-C stops the work.
 
 Example:
 
   heddle wait etl-42
-  heddle wait --set sweep`
+  heddle wait --set sweep --timeout 2h`
 }
 
 func (cmd *waitCommand) Run(s *session.Session) error {
@@ -43,14 +46,25 @@ func (cmd *waitCommand) Run(s *session.Session) error {
 	if err := cmp.Or(err, checkTarget(name, cmd.Set)); err != nil {
 		return err
 	}
+	ctx, cancel := s.WithGivenTimeout()
+	defer cancel()
 	owner, err := syncedTenant(s, tenant)
 	if err != nil {
 		return err
 	}
 	if cmd.Set != "" {
-		return waitForSet(s, owner, cmd.Set)
+		err = waitForSet(ctx, s, owner, cmd.Set)
+	} else {
+		err = waitForApp(ctx, s, owner, name)
 	}
-	app, err := owner.Follow(s.Context(), name, client.Follower{Changed: tellChanges(s)})
+	if err != nil && !errors.Is(err, session.ErrNegative) && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return fmt.Errorf("gave up on %s/%s after %s; the work goes on", owner.Name, name+cmd.Set, textfile.FormatDuration(s.Timeout))
+	}
+	return err
+}
+
+func waitForApp(ctx context.Context, s *session.Session, owner client.Tenant, name string) error {
+	app, err := owner.Follow(ctx, name, client.Follower{Changed: tellChanges(s)})
 	if err != nil {
 		return hintAtSet(s, owner, name, err)
 	}
@@ -72,13 +86,17 @@ func syncedTenant(s *session.Session, name string) (client.Tenant, error) {
 // hintAtSet grades an error, and if it is about an unknown application whose name is that of a set, says so.
 func hintAtSet(s *session.Session, owner client.Tenant, name string, err error) error {
 	if name != "" && (errors.Is(err, client.ErrUnknown) || refusedAs(err) == events.ReasonUnknownApp) {
-		ctx, cancel := s.WithTimeout()
-		defer cancel()
-		if _, err := owner.Set(ctx, name); err == nil {
-			s.Warnf("%q is a set: give it with --set", name)
-		}
+		warnIfSet(s, owner, name, "give it with --set")
 	}
 	return graded(err)
+}
+
+func warnIfSet(s *session.Session, owner client.Tenant, name, advice string) {
+	ctx, cancel := s.WithTimeout()
+	defer cancel()
+	if _, err := owner.Set(ctx, name); err == nil {
+		s.Warnf("%q is a set: %s", name, advice)
+	}
 }
 
 // tellChanges says on standard error why work waits, and where it went then. Work that is placed at once goes unremarked.
@@ -109,9 +127,9 @@ func printVerdict(s *session.Session, value any, line describe.Line, positive bo
 	return nil
 }
 
-func waitForSet(s *session.Session, owner client.Tenant, name string) error {
+func waitForSet(ctx context.Context, s *session.Session, owner client.Tenant, name string) error {
 	bar := s.Progress(name, 1)
-	set, err := owner.WaitSet(s.Context(), name, func(set *events.SetStatus) {
+	set, err := owner.WaitSet(ctx, name, func(set *events.SetStatus) {
 		if live := set.Held + set.Placed; live > 0 {
 			bar.Describe(describe.Members(set))
 			bar.ChangeMax(api.Members(set))

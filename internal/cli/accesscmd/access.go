@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -34,7 +35,7 @@ type addCommand struct {
 	Role        access.Role `arg:"" enum:"tenant,subcluster,operator,auditor,worker,admin,sys" help:"tenant, subcluster, operator or auditor; with --new-password also worker, admin or sys."`
 	Name        string      `arg:"" help:"Its name, which is also its user name."`
 	folderFlag  `embed:""`
-	Host        []string `placeholder:"NAME" help:"The servers' names or addresses, for the certificate that a new folder gets."`
+	Host        []string `placeholder:"NAME" help:"The servers' names or addresses, for the certificate of a folder that has none."`
 	NewPassword bool     `help:"Replace the password of one who has a login already."`
 }
 
@@ -66,6 +67,7 @@ func (c *addCommand) Run(s *session.Session) error {
 	}
 	defer folder.Close()
 	who := access.Identity{Role: c.Role, Name: c.Name, Namespace: events.Namespace(s.Namespace)}
+	isNew := len(folder.Identities) == 0
 	var added []access.Identity
 	switch {
 	case c.NewPassword:
@@ -78,9 +80,12 @@ func (c *addCommand) Run(s *session.Session) error {
 	if err != nil {
 		return err
 	}
-	certified, err := access.EnsureCertificates(c.Dir, c.Host)
-	if err != nil {
-		return err
+	// Servers whose accounts file was copied here have a certificate of their own.
+	certified := false
+	if isNew || c.Host != nil {
+		if certified, err = access.EnsureCertificates(c.Dir, c.Host); err != nil {
+			return err
+		}
 	}
 	if err := save(s, folder); err != nil {
 		return err
@@ -160,8 +165,9 @@ func asAdmin(s *session.Session, folder *access.Folder, ns events.Namespace, use
 	}
 	options := s.Options
 	options.User, options.Password, options.Namespace = admin.Name, password, string(ns)
-	if options.CA == "" && strings.HasPrefix(options.URL, "tls://") {
-		options.CA = filepath.Join(folder.Dir, access.CAFile)
+	ca := filepath.Join(folder.Dir, access.CAFile)
+	if _, err := os.Stat(ca); err == nil && options.CA == "" && strings.HasPrefix(options.URL, "tls://") {
+		options.CA = ca
 	}
 	c, err := client.Connect(options, "heddle access")
 	if err != nil {

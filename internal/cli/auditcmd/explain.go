@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"strings"
 	"time"
 
@@ -24,14 +25,14 @@ const workerPatience = 2 * time.Second
 
 type explainCommand struct {
 	App    string      `arg:"" placeholder:"[TENANT/]APP" help:"The application, as APP or TENANT/APP."`
-	Tenant string      `help:"The tenant; APP is then taken whole, even if it has a slash."`
+	Tenant string      `short:"t" help:"The tenant; APP is then taken whole, even if it has a slash."`
 	All    bool        `help:"Read all of a very long story, not only its beginning and end."`
 	Source archiveFlag `embed:""`
 }
 
 func (explainCommand) Help() string {
 	return `Reads the record, so it needs no running worker and also knows applications that closed long ago.
-Without a tenant it takes the default tenant's application, or else the only one of that name.
+Without a tenant it takes HEDDLE_TENANT's application, else the default tenant's, or else the only one of that name.
 A tenant may not read the record, so with its login the leading worker tells the story.
 
 Example:
@@ -61,7 +62,10 @@ func (c *explainCommand) readings() []audit.Query {
 		whole.MaxCommits = math.MaxInt
 	}
 	tenant, app, found := strings.Cut(c.App, "/")
-	if !found || c.Tenant != "" || !events.ValidIdentity(tenant) {
+	if !found || !events.ValidIdentity(tenant) {
+		tenant, app = os.Getenv("HEDDLE_TENANT"), c.App
+	}
+	if c.Tenant != "" || !events.ValidIdentity(tenant) {
 		return []audit.Query{whole}
 	}
 	return []audit.Query{{Tenant: tenant, App: app, MaxCommits: whole.MaxCommits}, whole}

@@ -11,8 +11,8 @@ import (
 
 	"github.com/heddle-io/heddle/internal/audit"
 	"github.com/heddle-io/heddle/internal/cli/session"
-	"github.com/heddle-io/heddle/internal/config"
 	"github.com/heddle-io/heddle/internal/journal"
+	"github.com/heddle-io/heddle/internal/textfile"
 )
 
 type rangeFlags struct {
@@ -48,7 +48,7 @@ func parseTime(text string, now time.Time, intoDay time.Duration) (time.Time, er
 	if day, err := time.Parse(time.DateOnly, text); err == nil {
 		return day.Add(intoDay), nil
 	}
-	if ago, err := config.ParseDuration(text); err == nil && ago >= 0 {
+	if ago, err := textfile.ParseDuration(text); err == nil {
 		return now.Add(-ago), nil
 	}
 	return time.Time{}, fmt.Errorf("%q is none of a time (2030-05-17T09:00:00Z), a date (2030-05-17) or how long ago (90m, 7d)", text)

@@ -2,10 +2,12 @@
 package bridgecmd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"os/user"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -26,7 +28,41 @@ type Commands struct {
 // Identity is the flags of every bridge.
 type Identity struct {
 	Subcluster string `required:"" placeholder:"NAME" help:"The cluster's name in the federation."`
-	State      string `type:"path" default:"~/.local/state/heddle" placeholder:"DIR" help:"Where to keep what was started (default: ~/.local/state/heddle)."`
+	State      string `type:"path" placeholder:"DIR" help:"Where to keep what was started (default: ~/.local/state/heddle)."`
+}
+
+// run bridges the subcluster until it is interrupted.
+func (i Identity) run(s *session.Session, heddle *client.Client, backend bridge.Backend, options bridge.Options) error {
+	options.Subcluster, options.Logger = i.Subcluster, s.Logger()
+	options.StateDir = cmp.Or(i.State, defaultState(filepath.Join(string(heddle.Namespace), i.Subcluster), os.Getenv("HOME"), accountHome()))
+	if options.StateDir == "" {
+		return errors.New("there is no home folder to keep the bridge's state in: give --state")
+	}
+	return bridge.Run(s.Context(), heddle, backend, options)
+}
+
+// defaultState is in the first home that has the subcluster's folder, or else in the first that is known. So a
+// bridge that began in its account's home finds its ledger, whatever $HOME is now.
+func defaultState(folder string, homes ...string) (dir string) {
+	for _, home := range homes {
+		if !filepath.IsAbs(home) {
+			continue
+		}
+		state := filepath.Join(home, ".local", "state", "heddle")
+		if _, err := os.Stat(filepath.Join(state, folder)); err == nil {
+			return state
+		}
+		dir = cmp.Or(dir, state)
+	}
+	return dir
+}
+
+func accountHome() string {
+	self, err := user.Current()
+	if err != nil {
+		return ""
+	}
+	return self.HomeDir
 }
 
 // Flags are the flags of the bridges that run tenants' commands.
@@ -56,9 +92,7 @@ func (f *Flags) run(s *session.Session, newBackend func(anonymous bool) (bridge.
 	if err != nil {
 		return err
 	}
-	return bridge.Run(s.Context(), heddle, backend, bridge.Options{
-		Subcluster: f.Subcluster, StateDir: f.State, Poll: f.Poll, StartDeadline: f.StartDeadline, Keep: f.Keep, Logger: s.Logger(),
-	})
+	return f.Identity.run(s, heddle, backend, bridge.Options{Poll: f.Poll, StartDeadline: f.StartDeadline, Keep: f.Keep})
 }
 
 // tenantMap reads the values of a flag, such as "--run-as", that are written TENANT=VALUE.
@@ -80,12 +114,16 @@ func tenantMap(flag string, pairs []string) (bridge.Tenants, error) {
 	return tenants, nil
 }
 
-// runAs reads --run-as. Without it, jobs run as the bridge's own user only where that is not root, and where
+type runAsFlag struct {
+	RunAs []string `sep:"none" placeholder:"TENANT=USER" help:"The user that a tenant's jobs run as; * is every other tenant. May be repeated. Without logins on NATS, the default is your own user."`
+}
+
+// users reads --run-as. Without it, jobs run as the bridge's own user only where that is not root, and where
 // tenants have no logins that would tell them apart.
-func runAs(pairs []string, anonymous bool) (bridge.Tenants, error) {
+func (f runAsFlag) users(anonymous bool) (bridge.Tenants, error) {
 	switch {
-	case len(pairs) > 0:
-		return tenantMap("--run-as", pairs)
+	case len(f.RunAs) > 0:
+		return tenantMap("--run-as", f.RunAs)
 	case os.Geteuid() == 0:
 		return nil, errors.New("jobs do not run as root unless you say so: name their user, as in --run-as '*=nobody'")
 	case !anonymous:

@@ -1,23 +1,17 @@
 package bridgecmd
 
 import (
-	"fmt"
-	"runtime"
-
-	"github.com/shirou/gopsutil/v4/mem"
-
 	"github.com/heddle-io/heddle/bridge"
 	"github.com/heddle-io/heddle/bridge/local"
 	"github.com/heddle-io/heddle/internal/cli/session"
-	"github.com/heddle-io/heddle/internal/resources"
 )
 
 type localCommand struct {
 	Flags
-	RunAs []string `sep:"none" placeholder:"TENANT=USER" help:"The user that a tenant's jobs run as; * is every other tenant. May be repeated. Without logins on NATS, the default is your own user."`
-	Node  string   `placeholder:"NAME" help:"This node's name (default: the host name)."`
-	Rack  string   `placeholder:"NAME" help:"Its rack."`
-	Label string   `placeholder:"NAME" help:"Its label."`
+	runAsFlag
+	Node  string `placeholder:"NAME" help:"This node's name (default: the host name)."`
+	Rack  string `placeholder:"NAME" help:"Its rack."`
+	Label string `placeholder:"NAME" help:"Its label."`
 	session.ResourceFlags
 }
 
@@ -31,18 +25,12 @@ Example:
 }
 
 func (c *localCommand) Run(s *session.Session) error {
-	memory, err := mem.VirtualMemory()
-	if err != nil {
-		return fmt.Errorf("measure memory: %w", err)
-	}
-	offered, err := c.Over(resources.Resource{
-		{Name: resources.Memory, Value: int64(memory.Total >> 20)}, {Name: resources.VCores, Value: int64(runtime.NumCPU())},
-	})
+	offered, err := c.OverMachine()
 	if err != nil {
 		return err
 	}
 	return c.run(s, func(anonymous bool) (bridge.Backend, error) {
-		users, err := runAs(c.RunAs, anonymous)
+		users, err := c.users(anonymous)
 		if err != nil {
 			return nil, err
 		}

@@ -8,7 +8,7 @@ import (
 
 type slurmCommand struct {
 	Flags
-	RunAs     []string `sep:"none" placeholder:"TENANT=USER" help:"The user that a tenant's jobs run as; * is every other tenant. May be repeated. Without logins on NATS, the default is your own user."`
+	runAsFlag
 	Partition []string `placeholder:"NAME" help:"Offer only this partition. Repeat it for more, whose nodes get the partition's name as their label (default: all)."`
 	Feature   []string `placeholder:"NAME" help:"Give the nodes that have this feature its name as their label. May be repeated."`
 	Allow     []string `placeholder:"OPTION" help:"Let payloads give this option of sbatch, such as account or qos. May be repeated."`
@@ -26,7 +26,7 @@ Example:
 
 func (c *slurmCommand) Run(s *session.Session) error {
 	return c.run(s, func(anonymous bool) (bridge.Backend, error) {
-		users, err := runAs(c.RunAs, anonymous)
+		users, err := c.users(anonymous)
 		if err != nil {
 			return nil, err
 		}

@@ -57,9 +57,7 @@ func (c *yarnCommand) Run(s *session.Session) error {
 		return err
 	}
 	const never = 50 * 365 * 24 * time.Hour
-	return bridge.Run(s.Context(), heddle, backend, bridge.Options{
-		Subcluster: c.Subcluster, StateDir: c.State, Poll: c.Poll, StartDeadline: cmp.Or(c.StartDeadline, never), Logger: s.Logger(),
-	})
+	return c.run(s, heddle, backend, bridge.Options{Poll: c.Poll, StartDeadline: cmp.Or(c.StartDeadline, never)})
 }
 
 func (c *yarnCommand) tlsConfig() (*tls.Config, error) {

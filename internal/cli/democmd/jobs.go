@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/heddle-io/heddle/bridge"
 	"github.com/heddle-io/heddle/client"
 	"github.com/heddle-io/heddle/internal/events"
 	"github.com/heddle-io/heddle/internal/resources"
@@ -14,12 +15,10 @@ import (
 func size(memoryGi, vcores, gpus int64) resources.Resource {
 	r := resources.Resource{{Name: resources.Memory, Value: memoryGi << 10}, {Name: resources.VCores, Value: vcores}}
 	if gpus > 0 {
-		r = append(r, resources.Amount{Name: gpuType, Value: gpus})
+		r = append(r, resources.Amount{Name: bridge.GPU, Value: gpus})
 	}
 	return r
 }
-
-const gpuType = "yarn.io/gpu"
 
 // launch is the payload of the demo's applications: all that a simulated subcluster needs to run one.
 type launch struct {

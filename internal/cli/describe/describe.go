@@ -58,11 +58,11 @@ func Output(data events.OutputData) Line {
 	case *events.ContainersReleased:
 		return Line{session.Plain.Of("released"), name, fmt.Sprintf("%s on %s %s", stopped(d.Attempt, d.Containers), d.Subcluster, because(d.Reason, ""))}
 	case *events.SubclusterChanged:
-		detail := fmt.Sprintf("is %s %s", d.State, because(d.Reason, d.Message))
+		reason := d.Reason
 		if d.Operator != "" {
-			detail = fmt.Sprintf("is %s %s", d.State, because(d.Reason+events.Reason(" by "+d.Operator), d.Message))
+			reason += events.Reason(" by " + d.Operator)
 		}
-		return Line{State(d.State).Style.Of("view"), d.Subcluster, detail}
+		return Line{State(d.State).Style.Of("view"), d.Subcluster, fmt.Sprintf("is %s %s", d.State, because(reason, d.Message))}
 	case *events.ConfigChanged:
 		return Line{session.Plain.Of("config"), fmt.Sprintf("version %d", d.Version), "applied by " + d.Operator}
 	case *events.InputRefused:

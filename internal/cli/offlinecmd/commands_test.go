@@ -113,3 +113,17 @@ func TestSimulateReadsABatchLogWithoutANodesFile(t *testing.T) {
 		}
 	}
 }
+
+func TestSimulateWarnsOfWhatAConfigNamesAndTheTraceLacks(t *testing.T) {
+	config := filepath.Join(t.TempDir(), "try.yaml")
+	text := `queues: {"*": {weights: {east: 1, West: 1}}, a: {quota: {amd.com/gpu: 1}, guarantee: {yarn.io/gpu: 73}}}`
+	if err := os.WriteFile(config, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	code, _, stderr := heddle(t, "", "simulate", "--jobs", examples+"jobs.csv", "--nodes", examples+"nodes.csv", "--config", config)
+	for _, words := range []string{"try.yaml: ", "did you mean west", "amd.com/gpu", "has 72 yarn.io/gpu"} {
+		if code != 0 || !strings.Contains(stderr, words) {
+			t.Errorf("exit %d, and no %q in %s", code, words, stderr)
+		}
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/heddle-io/heddle/internal/cli/session"
 	"github.com/heddle-io/heddle/internal/config"
 	"github.com/heddle-io/heddle/internal/offline"
+	"github.com/heddle-io/heddle/internal/textfile"
 )
 
 type replayCommand struct {
@@ -74,7 +75,7 @@ func (c *replayCommand) replay() (replay offline.Replay, err error) {
 	if replay.Until, err = time.Parse(time.RFC3339, strings.ToUpper(c.Until)); err == nil {
 		return replay, nil
 	}
-	if replay.Longer, err = config.ParseDuration(strings.TrimPrefix(c.Until, "+")); err != nil || replay.Longer < 0 {
+	if replay.Longer, err = textfile.ParseDuration(strings.TrimPrefix(c.Until, "+")); err != nil {
 		return replay, fmt.Errorf("--until %q must be a time such as 2026-01-31T12:00:00Z, or a duration such as 90s or 2d", c.Until)
 	}
 	return replay, nil

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/heddle-io/heddle/internal/cli/describe"
 	"github.com/heddle-io/heddle/internal/cli/session"
 	"github.com/heddle-io/heddle/internal/config"
 	"github.com/heddle-io/heddle/internal/offline/simulate"
@@ -70,11 +71,27 @@ func (c *simulateCommand) Run(s *session.Session) error {
 	if err != nil {
 		return err
 	}
-	for _, warning := range slices.Concat(trace.Warnings, simulate.Warnings(results)) {
+	for _, warning := range slices.Concat(trace.Warnings, configWarnings(trace, scenarios[:len(c.Config)]), simulate.Warnings(results)) {
 		s.Warnf("%s", warning)
 	}
 	// The report comes first, since a closed pipe ends the process at its next line of output.
 	return errors.Join(c.writeReport(trace, results), c.print(s, results))
+}
+
+// configWarnings names what the configs say of subclusters and types that the trace lacks, and so has no effect.
+func configWarnings(trace *simulate.Trace, scenarios []simulate.Scenario) (warnings []string) {
+	var parts []describe.Capacity
+	for _, sub := range trace.Subclusters {
+		for _, group := range sub.Groups {
+			parts = append(parts, describe.Capacity{Subcluster: sub.Name, Times: group.Nodes, Resource: group.Capacity})
+		}
+	}
+	for _, scenario := range scenarios {
+		for _, warning := range describe.ConfigWarnings(scenario.Config, parts) {
+			warnings = append(warnings, scenario.Name+": "+warning)
+		}
+	}
+	return warnings
 }
 
 func (c *simulateCommand) writeReport(trace *simulate.Trace, results []*simulate.Result) error {

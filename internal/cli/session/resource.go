@@ -2,7 +2,10 @@ package session
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
+
+	"github.com/shirou/gopsutil/v4/mem"
 
 	"github.com/heddle-io/heddle/internal/resources"
 )
@@ -11,11 +14,20 @@ import (
 type ResourceFlags struct {
 	Resource []string `short:"r" sep:"none" aliases:"resources" placeholder:"AMOUNTS" help:"Amounts in any form, such as memory=4Gi,vcores=2,yarn.io/gpu=1. May be repeated."`
 	Memory   string   `short:"m" placeholder:"SIZE" help:"Memory, such as 4Gi. A bare number is MiB."`
-	VCores   string   `name:"vcores" aliases:"cores" placeholder:"N" help:"Virtual cores."`
+	VCores   string   `name:"vcores" aliases:"cores,cpus" placeholder:"N" help:"Virtual cores."`
 	GPUs     string   `name:"gpus" aliases:"gpu" placeholder:"N" help:"GPUs, as the type yarn.io/gpu."`
 }
 
 const gpuType = "yarn.io/gpu"
+
+// OverMachine is Over, on this machine's memory and cores.
+func (f *ResourceFlags) OverMachine() (resources.Resource, error) {
+	memory, err := mem.VirtualMemory()
+	if err != nil {
+		return nil, fmt.Errorf("measure memory: %w", err)
+	}
+	return f.Over(resources.Resource{{Name: resources.Memory, Value: int64(memory.Total >> 20)}, {Name: resources.VCores, Value: int64(runtime.NumCPU())}})
+}
 
 // Over returns base with the flags' amounts in place of its own. It is nil if both are empty.
 func (f *ResourceFlags) Over(base resources.Resource) (resources.Resource, error) {

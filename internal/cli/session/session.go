@@ -6,6 +6,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -19,7 +20,7 @@ import (
 // Flags are the flags that every command takes, before or after its name.
 type Flags struct {
 	JSON           bool          `name:"json" group:"Global flags:" help:"Print JSON instead of text."`
-	Timeout        time.Duration `name:"timeout" group:"Global flags:" default:"10s" help:"How long to wait for an answer."`
+	Timeout        time.Duration `name:"timeout" group:"Global flags:" placeholder:"DURATION" help:"How long to wait for an answer (default: 10s; for wait, no limit)."`
 	client.Options `embed:"" group:"Connection flags:"`
 }
 
@@ -31,13 +32,16 @@ type Session struct {
 	Stderr io.Writer // warnings, progress and logs
 
 	ctx    context.Context
+	limit  time.Duration // --timeout, if it was given
 	colour bool
 	client *client.Client
 }
 
 // New starts a session that lasts until ctx ends.
 func New(ctx context.Context, flags Flags, stdin io.Reader, stdout, stderr io.Writer) *Session {
-	return &Session{Flags: flags, Stdin: stdin, Stdout: stdout, Stderr: stderr, ctx: ctx, colour: wantsColour(stdout)}
+	s := &Session{Flags: flags, Stdin: stdin, Stdout: stdout, Stderr: stderr, ctx: ctx, limit: flags.Timeout, colour: wantsColour(stdout)}
+	s.Timeout = cmp.Or(s.Timeout, 10*time.Second)
+	return s
 }
 
 // Context ends when the user interrupts the command.
@@ -46,6 +50,14 @@ func (s *Session) Context() context.Context { return s.ctx }
 // WithTimeout is the session's context, cut short at --timeout.
 func (s *Session) WithTimeout() (context.Context, context.CancelFunc) {
 	return context.WithTimeout(s.ctx, s.Timeout)
+}
+
+// WithGivenTimeout is WithTimeout for a long wait, which has no limit unless --timeout was given.
+func (s *Session) WithGivenTimeout() (context.Context, context.CancelFunc) {
+	if s.limit == 0 {
+		return context.WithCancel(s.ctx)
+	}
+	return s.WithTimeout()
 }
 
 // Connect returns the session's connection, which it makes on first use. Close ends it.

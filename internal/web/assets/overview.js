@@ -60,7 +60,7 @@ const kind = (d) => (d.type === 'app.closed' ? stateBadge({ ...d, state: 'closed
 const subject = (d) => (d.app ? appLink(d) : d.set ? setLink(d) : d.subcluster);
 
 export function showDecisions({ recent, status, time }) {
-  const none = status.placed + status.held > 0 ? 'No recent decisions.' : 'No decisions yet. "heddle submit" sends an application.';
+  const none = status.placed + status.held > 0 ? 'No recent decisions.' : 'No decisions yet. "heddle run -- echo hello" runs a job.';
   show(byId('decisions'), recent.length === 0 ? empty(none) : table([
     ['Time', (d) => el('span', { class: 'dim', title: `${moment(d.time)}, input ${d.seq}` }, when(d.time, time)), 'bare'],
     ['Decision', kind, 'bare'],

@@ -19,7 +19,7 @@ export function showSubclusters({ status: { subclusters }, time }) {
     .filter((s) => s.subcluster.toLowerCase().includes(sought) || s.state.startsWith(sought))
     .sort((a, b) => trouble(b) - trouble(a));
   if (shown.length === 0) {
-    show(byId('subclusters'), empty(sought ? 'No subcluster matches.' : 'No heartbeat has arrived yet. "heddle agent" makes this machine a subcluster.'));
+    show(byId('subclusters'), empty(sought ? 'No subcluster matches.' : 'No heartbeat has arrived yet. "heddle bridge local" makes this machine a subcluster.'));
     return;
   }
   const types = [...new Set(shown.flatMap((s) => Object.keys(s.capacity)))];

@@ -1,4 +1,4 @@
-package yarncmd
+package cli
 
 import (
 	"fmt"
@@ -14,15 +14,13 @@ import (
 	"github.com/heddle-io/heddle/internal/yarn/migrate"
 )
 
-// ConfigImport is `heddle config import`.
-type ConfigImport struct {
+type configImportCommand struct {
 	Files   []string `arg:"" name:"file" help:"YARN's files, in any order. Write QUEUE=FILE to give a policy in JSON its queue (default: *)."`
 	Manager string   `placeholder:"NAME" help:"The policy manager, such as WeightedLocality, PriorityBroadcast or WeightedHome (default: the site file's)."`
 	Total   string   `placeholder:"RESOURCE" help:"What the whole federation has, such as memory=4Ti,vcores=1024. The percentages and weights in capacity-scheduler.xml are parts of it."`
 }
 
-// Help is the long help.
-func (*ConfigImport) Help() string {
+func (*configImportCommand) Help() string {
 	return `Reads machine lists, policies in JSON, batch weights in XML, routeradmin --save strings, resource-types.xml, capacity-scheduler.xml and yarn-site.xml, and tells them apart by their content. The config goes to standard output. What was skipped or assumed, and each subcluster that no weight table includes, goes to standard error.
 
 Example:
@@ -36,12 +34,11 @@ const routesAsYARN = `# "fit: false" and "hold: 0s" route as YARN did: regardles
 # Remove them to place work only where it fits, and have the rest wait.
 `
 
-// Run prints the config.
-func (c *ConfigImport) Run(s *session.Session) error {
+func (c *configImportCommand) Run(s *session.Session) error {
 	files := make([]migrate.File, len(c.Files))
 	for i, argument := range c.Files {
 		var err error
-		if files[i], err = readFile(argument); err != nil {
+		if files[i], err = readYARNFile(argument); err != nil {
 			return err
 		}
 	}
@@ -70,8 +67,8 @@ func (c *ConfigImport) Run(s *session.Session) error {
 	return err
 }
 
-// readFile reads FILE or QUEUE=FILE. A file whose own name has an equals sign is still a file.
-func readFile(argument string) (migrate.File, error) {
+// readYARNFile reads FILE or QUEUE=FILE. A file whose own name has an equals sign is still a file.
+func readYARNFile(argument string) (migrate.File, error) {
 	file := migrate.File{Name: argument}
 	if queue, path, ok := strings.Cut(argument, "="); ok {
 		if _, err := os.Stat(argument); err != nil {
