@@ -76,6 +76,7 @@ const (
 	ReasonPack      = events.ReasonPack
 	ReasonHash      = events.ReasonHash
 	ReasonSticky    = events.ReasonSticky
+	ReasonRecalled  = events.ReasonRecalled
 )
 
 // Why locality was given up, besides the reasons for passing a subcluster over.

@@ -71,6 +71,9 @@ type AppRefused = events.AppRefused
 // AppFinished reports the end of an application.
 type AppFinished = events.AppFinished
 
+// AppRecalled tells a Heddle that was restored from a backup of an attempt that a subcluster has had since.
+type AppRecalled = events.AppRecalled
+
 // SubclusterMarked is an operator's word on a subcluster.
 type SubclusterMarked = events.SubclusterMarked
 

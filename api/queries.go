@@ -38,6 +38,9 @@ type DesiredQuery = events.DesiredQuery
 // DesiredPage is what a subcluster should be running, oldest application first.
 type DesiredPage = events.DesiredPage
 
+// Restored says when Heddle was restored from a backup.
+type Restored = events.Restored
+
 // DesiredApp is an attempt's running totals on a subcluster, and how far they have been met.
 type DesiredApp = events.DesiredApp
 

@@ -22,6 +22,7 @@ type attemptRecord struct {
 	Tenant string `json:"tenant,omitempty"`
 	App    string `json:"app,omitempty"`
 	Number int32  `json:"number,omitzero"`
+	Set    string `json:"set,omitempty"`
 	// Home says that the submission's own containers run here, so that this bridge gives the verdict.
 	Home bool `json:"home,omitzero"`
 
@@ -145,9 +146,7 @@ func (b *bridge) advance(a *attempt) {
 	for len(a.raised) > 0 {
 		b.fill(a, pop(&a.raised))
 	}
-	if gang := a.asks[0]; a.Home && a.Verdict == nil && gang != nil && gang.live == 0 {
-		b.judge(a, gang)
-	}
+	b.judge(a)
 	// An attempt known only from containers that ended by themselves stays open: Heddle may yet ask for it.
 	if a.request == nil && !a.closed() && (a.live > 0 || a.Tenant != "") {
 		a.Unwanted = true
@@ -214,7 +213,11 @@ func (k *ask) takePlanned() string {
 }
 
 // judge gives the verdict on a gang of which nothing runs any more, unless a replacement is to come.
-func (b *bridge) judge(a *attempt, gang *ask) {
+func (b *bridge) judge(a *attempt) {
+	gang := a.asks[0]
+	if !a.Home || a.Verdict != nil || gang == nil || gang.live > 0 {
+		return
+	}
 	var last *container
 	awaited := gang.vacantIndexes(len(gang.containers))
 	for _, c := range gang.containers {

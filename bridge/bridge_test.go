@@ -284,7 +284,7 @@ func TestARestoredHeddleIsGivenTheOutcomes(t *testing.T) {
 	r.Start()
 	r.Submit("later", nil)
 	for app, want := range map[string]events.Outcome{
-		"failed": events.OutcomeFailed, "cancelled": events.OutcomeUnknown, "held": events.OutcomeSucceeded, "later": events.OutcomeSucceeded,
+		"failed": events.OutcomeFailed, "cancelled": events.OutcomeCancelled, "held": events.OutcomeSucceeded, "later": events.OutcomeSucceeded,
 	} {
 		r.AwaitOutcome(app, want)
 		wantStarts(r, m, app, 1)

@@ -23,6 +23,8 @@ type demand struct {
 	// consumer is when the subcluster's consumer was made, if it has one, and unused says that it has never had an event.
 	consumer time.Time
 	unused   bool
+	// restored is the last restore from a backup, if it was lately.
+	restored *events.Restored
 }
 
 // reconcile brings the ledger in line with Heddle's demand. Either may be behind the other: the ledger after it was
@@ -35,10 +37,14 @@ func (b *bridge) reconcile(d demand) {
 		b.consumer = d.consumer
 		b.save(entry{Consumer: d.consumer})
 	}
+	if d.restored != nil && !d.restored.Time.Equal(b.restored) {
+		b.restored = d.restored.Time
+		b.save(entry{Restored: b.restored})
+	}
 	for a := range b.allAttempts {
 		a.request = nil
 		// A federation that has never asked anything of this subcluster knows none of these names.
-		if isNew && d.unused && len(d.apps) == 0 && !a.Former {
+		if isNew && d.unused && len(d.apps) == 0 && d.restored == nil && !a.Former {
 			a.Former = true
 			b.closeAttempt(a)
 		}
@@ -85,7 +91,7 @@ func (b *bridge) admit(request *events.ContainersRequested, seq uint64, begun bo
 	a := b.attempt(id)
 	b.identify(a, request.Tenant, request.App, request.Attempt, seq)
 	if !a.Home && slices.ContainsFunc(request.Asks, func(entry events.RequestedAsk) bool { return entry.ID == 0 }) {
-		a.Home = true
+		a.Home, a.Set = true, request.Set
 		b.saveAttempt(a)
 		for _, c := range a.ask(0).containers {
 			b.blameGang(c)

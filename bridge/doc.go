@@ -12,7 +12,7 @@
 //     after an error, a crash or the loss of the ledger, the bridge looks for that name before it starts it.
 //   - A container that the cluster once had, and no longer knows, ends with an unknown outcome. It is not run again.
 //   - An attempt is refused, and so may run elsewhere, only when none of its containers can still run here.
-//   - Ended attempts are remembered. When a Heddle restored from a backup asks for one again, it gets the outcome.
+//   - Ended attempts are remembered. A Heddle that was restored from a backup is told of them before it gets a heartbeat.
 //
 // Requests are not stored. At each start, and after each break in the connection, the bridge asks Heddle what it
 // should be running, reports what Heddle has missed, and stops what Heddle does not want.

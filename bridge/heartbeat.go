@@ -40,9 +40,6 @@ func (h *heart) beat(ctx context.Context) error {
 	if h.places.Swap(known) == nil {
 		h.Logger.Info("the cluster answers", "nodes", len(nodes))
 	}
-	if !h.heddle.Conn.IsConnected() || h.inStep.Load() != h.connection() {
-		return nil
-	}
 	released := map[string]Resources{}
 	err = h.inLoop(ctx, func() {
 		for c := range h.stopping {
@@ -52,7 +49,7 @@ func (h *heart) beat(ctx context.Context) error {
 			}
 		}
 	})
-	if err != nil {
+	if err != nil || !h.heddle.Conn.IsConnected() || h.inStep.Load() != h.connection() {
 		return err
 	}
 

@@ -17,9 +17,9 @@ import (
 const (
 	// rereadDemand is the longest that a difference between Heddle and the ledger can last unnoticed.
 	rereadDemand = 5 * time.Minute
-	// reconnectCheck is how often an idle intake looks whether the connection has been broken.
-	reconnectCheck = 250 * time.Millisecond
-	pullBatch      = 500
+	// recallCheck is how often the intake looks whether Heddle has decided what it was told after a restore.
+	recallCheck = 50 * time.Millisecond
+	pullBatch   = 500
 )
 
 // errNoConsumer lets heartbeats go out, since it takes one to end it.
@@ -55,6 +55,8 @@ func (in *intake) follow(ctx context.Context) error {
 }
 
 func (in *intake) followConnection(ctx context.Context, connection uint64) error {
+	reconnected := in.heddle.Conn.StatusChanged(nats.CONNECTED)
+	defer in.heddle.Conn.RemoveStatusListener(reconnected)
 	consumer, err := in.readDemand(ctx)
 	if err != nil {
 		return err
@@ -65,15 +67,26 @@ func (in *intake) followConnection(ctx context.Context, connection uint64) error
 		return err
 	}
 	defer messages.Stop()
-	defer context.AfterFunc(ctx, messages.Stop)()
+	unbroken, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		defer stop()
+		select {
+		case <-reconnected:
+		case <-unbroken.Done():
+		}
+	}()
 	in.inStep.Store(connection)
 	signal(in.beatNow)
 
 	delivered := consumer.CachedInfo().Delivered.Consumer
-	for {
-		message, err := messages.Next(jetstream.NextMaxWait(reconnectCheck))
-		if in.connection() != connection {
-			return nil
+	for in.connection() == connection {
+		// Only within one long wait does the client notice that the server has lost the pull.
+		waiting, cancel := context.WithDeadline(unbroken, in.readAt.Add(rereadDemand))
+		message, err := messages.Next(jetstream.NextContext(waiting))
+		cancel()
+		if unbroken.Err() != nil || in.connection() != connection {
+			return ctx.Err()
 		}
 		missed := false
 		if err == nil {
@@ -82,10 +95,10 @@ func (in *intake) followConnection(ctx context.Context, connection uint64) error
 				return err
 			}
 			missed, delivered = metadata.Sequence.Consumer != delivered+1, metadata.Sequence.Consumer
-		} else if !errors.Is(err, nats.ErrTimeout) {
+		} else if !errors.Is(err, context.DeadlineExceeded) {
 			return err
 		}
-		if missed || time.Since(in.readAt) > rereadDemand {
+		if missed || time.Since(in.readAt) >= rereadDemand {
 			if _, err := in.readDemand(ctx); err != nil {
 				return err
 			}
@@ -94,6 +107,7 @@ func (in *intake) followConnection(ctx context.Context, connection uint64) error
 			in.take(message)
 		}
 	}
+	return nil
 }
 
 // bind finds the subcluster's durable consumer, and makes it if the server has none.
@@ -135,23 +149,36 @@ func (in *intake) readDemand(ctx context.Context) (jetstream.Consumer, error) {
 	} else if !errors.Is(unbound, errNoConsumer) {
 		return nil, unbound
 	}
+	if err := in.readPages(ctx, &d); err != nil {
+		return nil, err
+	}
+	recalled, err := in.recall(ctx, d.restored)
+	for ; err == nil && d.seq < recalled; err = in.readPages(ctx, &d) {
+		time.Sleep(recallCheck)
+	}
+	if err != nil {
+		return nil, err
+	}
+	in.demandSeq, in.readAt = d.seq, time.Now()
+	return consumer, cmp.Or(in.inLoop(ctx, func() { in.reconcile(d) }), unbound)
+}
+
+func (in *intake) readPages(ctx context.Context, d *demand) error {
 	for query := (events.DesiredQuery{}); ; {
 		asking, cancel := context.WithTimeout(ctx, callTimeout)
 		page, err := in.heddle.Desired(asking, in.Subcluster, query)
 		cancel()
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if query == (events.DesiredQuery{}) {
-			d.seq = page.LogSeq
+			d.seq, d.restored, d.apps = page.LogSeq, page.Restored, nil
 		}
 		if d.apps = append(d.apps, page.Apps...); page.Next == 0 {
-			break
+			return nil
 		}
 		query = events.DesiredQuery{After: page.Next, AfterID: page.NextID}
 	}
-	in.demandSeq, in.readAt = d.seq, time.Now()
-	return consumer, cmp.Or(in.inLoop(ctx, func() { in.reconcile(d) }), unbound)
 }
 
 func (in *intake) take(message jetstream.Msg) {

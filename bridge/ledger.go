@@ -29,6 +29,8 @@ type ledger struct {
 	containers map[string]*container
 	// consumer is when the subcluster's consumer was made. A new one may mean a new federation.
 	consumer time.Time
+	// restored is the time of the last restore after which Heddle has been told what it lost.
+	restored time.Time
 	// blank says that there was no file, so any container may have been started already.
 	blank bool
 
@@ -49,6 +51,7 @@ const (
 type entry struct {
 	Format    int              `json:"format,omitzero"`
 	Consumer  time.Time        `json:"consumer,omitzero"`
+	Restored  time.Time        `json:"restored,omitzero"`
 	Attempt   *attemptRecord   `json:"attempt,omitzero"`
 	Container *containerRecord `json:"container,omitzero"`
 	Forget    *attemptID       `json:"forget,omitzero"`
@@ -114,6 +117,8 @@ func (l *ledger) replay(e entry, owner string) {
 	switch {
 	case !e.Consumer.IsZero():
 		l.consumer = e.Consumer
+	case !e.Restored.IsZero():
+		l.restored = e.Restored
 	case e.Forget != nil:
 		l.forget(l.attempt(*e.Forget))
 	case e.Attempt != nil:
@@ -221,7 +226,7 @@ func (l *ledger) commit() error {
 }
 
 func (l *ledger) rewrite() error {
-	entries := []entry{{Format: ledgerFormat, Consumer: l.consumer}}
+	entries := []entry{{Format: ledgerFormat, Consumer: l.consumer}, {Restored: l.restored}}
 	for a := range l.allAttempts {
 		entries = append(entries, entry{Attempt: &a.attemptRecord})
 		for c := range a.containers {

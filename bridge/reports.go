@@ -30,7 +30,7 @@ func (b *bridge) report(a *attempt) {
 	if a.Tenant == "" || a.Former || a.Verdict != nil && a.Verdict.Refused && a.live > 0 {
 		return
 	}
-	about := events.Report{Subcluster: b.Subcluster, Tenant: a.Tenant, App: a.App, Attempt: a.Number}
+	about := b.about(a)
 	var containers []*container
 	a.unreported = slices.DeleteFunc(a.unreported, func(c *container) bool {
 		due := c.grantSent || a.closed() || !c.ask.hasGapBefore(c)
@@ -76,6 +76,10 @@ func (b *bridge) report(a *attempt) {
 			b.afterReports(func() { b.keep(c) })
 		}
 	}
+}
+
+func (b *bridge) about(a *attempt) events.Report {
+	return events.Report{Subcluster: b.Subcluster, Tenant: a.Tenant, App: a.App, Attempt: a.Number}
 }
 
 // hasGapBefore reports whether an earlier container of the ask has yet to reach the cluster. A grant waits for that,

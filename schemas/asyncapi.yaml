@@ -280,6 +280,11 @@ channels:
         payload:
           $ref: ./app.finished.schema.json
         summary: An application has ended.
+      app.recalled:
+        name: heddle.app.recalled.v1
+        payload:
+          $ref: ./app.recalled.schema.json
+        summary: A subcluster has had this attempt since the backup from which Heddle was restored.
       app.refused:
         name: heddle.app.refused.v1
         payload:

@@ -46,6 +46,7 @@ type flags struct {
 	MaxBytes         byteSize `group:"Streams" placeholder:"SIZE" help:"Size, such as 50GiB, of the log and of the decisions. When either reaches it, input is refused (default: shares of JetStream's store)."`
 	MaxDecisionBytes byteSize `group:"Streams" placeholder:"SIZE" help:"The same for the decisions alone, which grow faster than the log."`
 	SnapshotEvery    int      `group:"Streams" placeholder:"N" help:"Take a snapshot after this many inputs (default: as often as a quick recovery needs)."`
+	Restored         bool     `group:"Streams" help:"Say that the server's files were rolled back, as to a disk snapshot. A worker notices other restores by itself."`
 
 	LogLevel   slog.Level       `default:"info" placeholder:"LEVEL" help:"debug, info, warn or error (default: info)."`
 	LogFormat  string           `default:"text" enum:"text,json" placeholder:"FORMAT" help:"text or json (default: text)."`

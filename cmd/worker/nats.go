@@ -104,7 +104,7 @@ func (f *flags) embed(o *worker.Options) (conn *nats.Conn, address string, disco
 	if err != nil {
 		return nil, "", nil, err
 	}
-	o.DiskFree = server.DiskFree
+	o.DiskFree, o.StoredSince = server.DiskFree, cmp.Or(o.StoredSince, server.StoredSince())
 	log.Info("started the embedded NATS server", "data", data, "sync_every_write", !f.LazySync)
 	conn, err = server.Connect(nats.Name(connectionName), nats.MaxReconnects(-1), nats.ReconnectWait(100*time.Millisecond),
 		nats.Token(f.NATS.Token), nats.UserInfo(f.NATS.User, f.NATS.Password))

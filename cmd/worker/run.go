@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"runtime/pprof"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"go.opentelemetry.io/otel"
@@ -85,6 +86,9 @@ func (f *flags) workerOptions(ctx context.Context, log *slog.Logger) (o worker.O
 	}
 	if err := o.Namespace.Validate(); err != nil {
 		return o, err
+	}
+	if f.Restored {
+		o.StoredSince = time.Now()
 	}
 	if f.Config != "" {
 		if o.Config, err = config.Load(f.Config); err != nil {

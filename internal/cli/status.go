@@ -73,7 +73,9 @@ func printFederation(s *session.Session, status *events.StatusReply) error {
 	if len(status.Workers) > 0 && status.Workers[0].Warning != "" {
 		s.Printf("%s\n", session.Yellow.Of("Warning: "+status.Workers[0].Warning))
 	}
-	if status.StaleView {
+	if status.Restoring {
+		s.Printf("%s\n", session.Yellow.Of("Restored from a backup: all work waits until every subcluster has said what it ran since, or is silent."))
+	} else if status.StaleView {
 		s.Printf("%s\n", session.Yellow.Of("The view is stale: new work waits until every subcluster has been heard again."))
 	}
 	return errors.Join(

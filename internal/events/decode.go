@@ -43,6 +43,7 @@ var inputTypes = func() map[string]*inputType {
 		{kind: KindSubcluster, newWire: func() wireData { return new(ContainersEnded) }},
 		{kind: KindSubcluster, newWire: func() wireData { return new(AppRefused) }},
 		{kind: KindSubcluster, newWire: func() wireData { return new(AppFinished) }},
+		{kind: KindSubcluster, newWire: func() wireData { return new(AppRecalled) }},
 		{kind: KindAdmin, newWire: func() wireData { return new(SubclusterMarked) }},
 		{kind: KindAdmin, large: true, newWire: func() wireData { return new(ConfigApplied) }},
 		{kind: KindAdmin, large: true, newWire: func() wireData { return new(ConfigPart) }},

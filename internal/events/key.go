@@ -44,6 +44,8 @@ func AppOf(data any) (tenant, app string, ok bool) {
 		return d.Tenant, d.App, true
 	case *AppRefused:
 		return d.Tenant, d.App, true
+	case *AppRecalled:
+		return d.Tenant, d.App, true
 	case *AppFinished:
 		return d.Tenant, d.App, true
 	case *AppPlaced:

@@ -52,6 +52,7 @@ func (*ContainersGranted) Name() string { return "containers.granted" }
 func (*ContainersEnded) Name() string   { return "containers.ended" }
 func (*AppRefused) Name() string        { return "app.refused" }
 func (*AppFinished) Name() string       { return "app.finished" }
+func (*AppRecalled) Name() string       { return "app.recalled" }
 func (*SubclusterMarked) Name() string  { return "subcluster.marked" }
 func (*ConfigApplied) Name() string     { return "config.applied" }
 func (*ConfigPart) Name() string        { return "config.part" }

@@ -11,7 +11,8 @@ type Status struct {
 	LogSeq        uint64             `json:"log_seq"`
 	ConfigVersion int32              `json:"config_version"`
 	StaleView     bool               `json:"stale_view"`
-	Placed        int                `json:"placed"` // applications
+	Restoring     bool               `json:"restoring,omitzero"` // all work is held, after a restore from a backup
+	Placed        int                `json:"placed"`             // applications
 	Held          int                `json:"held"`
 	Subclusters   []SubclusterStatus `json:"subclusters"`
 	// Queues lists at most MaxStatusQueues, those with most waiting work first.
@@ -178,6 +179,8 @@ type DesiredPage struct {
 	Apps   []DesiredApp `json:"apps"`
 	Next   uint64       `json:"next,omitzero"` // 0 on the last page
 	NextID int64        `json:"next_id,omitzero"`
+	// Restored is there for a day after a restore from a backup.
+	Restored *Restored `json:"restored,omitzero"`
 }
 
 // DesiredApp is an attempt's running totals on a subcluster, and how far they have been met. An

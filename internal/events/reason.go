@@ -14,6 +14,7 @@ const (
 	ReasonPack      Reason = "pack"
 	ReasonHash      Reason = "hash"
 	ReasonSticky    Reason = "sticky"
+	ReasonRecalled  Reason = "recalled"
 )
 
 // Why locality was given up, besides the reasons for passing a subcluster over.

@@ -31,6 +31,7 @@ var samples = []struct{ subject, name, data string }{
 	{fromSubcluster, "containers.ended", `{"subcluster":"east","tenant":"ml","app":"a","attempt":1,"containers":["c1"],"lost":true,"exit_code":0,"message":"m"}`},
 	{fromSubcluster, "app.refused", `{"tenant":"ml","app":"a","attempt":1,"reason":"no such queue","id":3}`},
 	{fromSubcluster, "app.finished", `{"tenant":"ml","app":"a","attempt":2,"reason":"done","outcome":"succeeded","exit_code":-1}`},
+	{fromSubcluster, "app.recalled", `{"tenant":"ml","app":"a","attempt":2,"set":"s","outcome":"succeeded","exit_code":1,"message":"done"}`},
 	{fromOperator, "subcluster.marked", `{"subcluster":"east","state":"draining","reason":"upgrade","until":"2030-01-02T16:04:05+01:00"}`},
 	{fromOperator, "config.applied", `{"config":{"discovery":"1s"},"expect_version":0,"parts":2}`},
 	{fromOperator, "config.part", `{"index":1,"text":"{\"a\":"}`},
@@ -190,6 +191,7 @@ func TestBadDataIsRefusedByName(t *testing.T) {
 		"operator without tenant": {structured(fromOperator, "app.cancelled", `{"app":"a"}`), refusal{invalid, "tenant", "required"}, beyondSchema},
 		"update of nothing":       {structured(fromTenant, "app.updated", `{"app":"a","paused":null}`), refusal{invalid, "priority", "must change"}, false},
 		"unreportable outcome":    {report("app.finished", `"attempt":1,"outcome":"timed_out"`), refusal{invalid, "outcome", "succeeded, failed"}, false},
+		"running and ended":       {report("app.recalled", `"attempt":1,"running":true,"outcome":"failed"`), refusal{invalid, "outcome", "left out"}, beyondSchema},
 		"exit code as text":       {report("containers.ended", `"attempt":1,"containers":["c"],"exit_code":"1"`), refusal{invalid, "exit_code", "whole number"}, false},
 
 		"reserved id":       {asks(`[{"id":1,"count":1},{"id":0,"count":1}]`), refusal{invalid, "asks[1].id", "reserved"}, false},

@@ -119,7 +119,8 @@ func (j *Journal) Namespace() events.Namespace { return j.ns }
 // Extent is what a stream holds. An empty stream's First is above its Last, or both are 0.
 type Extent struct {
 	First, Last     uint64
-	Bytes, MaxBytes int64 // MaxBytes is not positive when there is no limit
+	Bytes, MaxBytes int64     // MaxBytes is not positive when there is no limit
+	Created         time.Time // or restored
 }
 
 // LogExtent asks the stream leader what the log holds.
@@ -138,7 +139,7 @@ func (j *Journal) extent(ctx context.Context, name string) (Extent, error) {
 		return Extent{}, err
 	}
 	info := stream.CachedInfo()
-	return Extent{info.State.FirstSeq, info.State.LastSeq, int64(info.State.Bytes), info.Config.MaxBytes}, nil
+	return Extent{info.State.FirstSeq, info.State.LastSeq, int64(info.State.Bytes), info.Config.MaxBytes, info.Created}, nil
 }
 
 func (j *Journal) stream(ctx context.Context, name string) (stream jetstream.Stream, err error) {

@@ -44,6 +44,12 @@ func (t *step) admit() (a admission, accepted bool) {
 		return t.handingOn(t.admitCancel(data))
 	case *events.AppUpdated:
 		return t.handingOn(t.admitUpdate(data))
+	case *events.AppRecalled:
+		return t.admitRecall(data)
+	case *events.AppFinished:
+		if t.isLost(&data.Report) {
+			return t.admitRecall(asRecall(data))
+		}
 	case *events.SubclusterMarked:
 		return a, t.admitMark(data)
 	case *events.ViewChanged:

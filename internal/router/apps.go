@@ -279,7 +279,7 @@ func (r *Router) Running(tenant, name string) (running []events.DemandContainers
 // PayloadSeq in place of their payload.
 func (r *Router) Desired(subcluster string, query events.DesiredQuery) events.DesiredPage {
 	const pageBytes = 512 << 10
-	page := events.DesiredPage{LogSeq: r.state.Seq}
+	page := events.DesiredPage{LogSeq: r.state.Seq, Restored: r.lastRestore()}
 	sub := r.state.Subcluster(subcluster)
 	if sub == nil {
 		return page

@@ -25,7 +25,7 @@ func (r *Router) Record(in *events.Input, d events.Decision) error {
 // record applies a decision, and shows each output to check, if that is given, before it applies it.
 func (r *Router) record(in *events.Input, d events.Decision, check func(events.OutputData) error) error {
 	s := r.state
-	r.idle.calm, r.resumed = false, false
+	r.idle.calm, r.resumed, r.restored = false, false, nil
 	s.BeginStep(in)
 	var unfinished *facts.Unfinished
 	var last facts.Fact // if it came directly before
@@ -44,7 +44,7 @@ func (r *Router) record(in *events.Input, d events.Decision, check func(events.O
 			switch f := fact.(type) {
 			case *facts.RulesRaised: // it comes before the input, as the next does
 				r.agenda.KeepFrom(nil)
-			case *facts.Resumed:
+			case *facts.Resumed, *facts.Restored:
 			case *facts.PassedOver:
 				inputDue = false
 			case *facts.Unfinished:

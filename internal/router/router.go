@@ -34,9 +34,10 @@ type Router struct {
 	rooms    *RoomLog
 	saving   *Snapshot
 
-	limits  facts.Limits // that its first step puts in force
-	resumed bool         // the next step follows an outage
-	idle    idleness
+	limits   facts.Limits    // that its first step puts in force
+	resumed  bool            // the next step follows an outage
+	restored *facts.Restored // or a restore from a backup
+	idle     idleness
 }
 
 // New returns a router that has seen no input.
@@ -65,9 +66,11 @@ func (r *Router) Resume(now time.Time) {
 	r.resumed = !s.LastTick.IsZero() && now.Sub(s.LastTick) > s.Config.SubclusterTimeout
 }
 
-// Redo is Step for an input that has been decided before. It takes from the recorded decision only what Resume said.
+// Redo is Step for an input that has been decided before. It takes from the recorded decision only what Resume and
+// StoredSince said.
 func (r *Router) Redo(in *events.Input, recorded events.Decision) events.Decision {
 	r.resumed = facts.Has[*facts.Resumed](recorded.Notes)
+	r.restored, _ = facts.Find[*facts.Restored](recorded.Notes)
 	return r.Step(in)
 }
 
@@ -85,6 +88,10 @@ func (r *Router) Step(in *events.Input) events.Decision {
 	if r.resumed {
 		r.resumed = false
 		t.fact(&facts.Resumed{})
+	}
+	if r.restored != nil {
+		t.fact(r.restored)
+		r.restored = nil
 	}
 	if admitted, ok := t.admit(); ok {
 		t.must(s.ApplyInput(in, admitted.Prepared))

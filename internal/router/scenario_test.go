@@ -136,7 +136,8 @@ var senders = map[string]struct {
 	"update": {"app.updated", events.KindApp}, "operator-update": {"app.updated", events.KindAdmin}, "operator-cancel": {"app.cancelled", events.KindAdmin},
 	"grant": {"containers.granted", events.KindSubcluster}, "end": {"containers.ended", events.KindSubcluster},
 	"refuse": {"app.refused", events.KindSubcluster}, "finish": {"app.finished", events.KindSubcluster},
-	"mark": {"subcluster.marked", events.KindAdmin}, "config": {"config.applied", events.KindAdmin},
+	"recall": {"app.recalled", events.KindSubcluster},
+	"mark":   {"subcluster.marked", events.KindAdmin}, "config": {"config.applied", events.KindAdmin},
 }
 
 func (s *scene) run(line string) {
@@ -173,9 +174,12 @@ func (s *scene) run(line string) {
 	case "backlog":
 		command, rest, _ = strings.Cut(rest, " ")
 		s.driver.Log(namespace.DecodeInput(0, time.Time{}, s.event(command, rest)))
-	case "restart":
+	case "restart", "restore":
 		restored, err := s.witness.restore(s.driver.Router().BeginSnapshot())
 		s.must(err)
+		if command == "restore" {
+			restored.StoredSince(s.driver.Now(), restored.LastSeq())
+		}
 		s.driver.Restart(restored, 0)
 		s.beat()
 	case "clock":

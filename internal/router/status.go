@@ -22,7 +22,7 @@ const maxStatusSets = 100
 func (r *Router) Status() events.Status {
 	s := r.state
 	status := events.Status{
-		LogSeq: s.Seq, ConfigVersion: s.ConfigVersion(), StaleView: s.Stale, Placed: s.Apps.Len() - s.Held, Held: s.Held, Waiting: r.backlog.Len(),
+		LogSeq: s.Seq, ConfigVersion: s.ConfigVersion(), StaleView: s.Stale, Restoring: s.Restoring, Placed: s.Apps.Len() - s.Held, Held: s.Held, Waiting: r.backlog.Len(),
 	}
 	waiting := rules.WaitingOn(s, r.backlog)
 	for i, sub := range s.Subclusters {

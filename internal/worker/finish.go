@@ -24,6 +24,9 @@ func (w *Worker) claim(ctx context.Context, s *state) (*journal.Leader, error) {
 	}
 	err = w.journal.Finish(ctx, s.head, w.options.Name, func(b *journal.Batch, stored []journal.Entry) error {
 		w.log.Warn("finishing a commit that its leader left stored in part", "sequence", stored[0].Seq, "outputs_stored", len(stored))
+		if err := w.noticeRestore(ctx, s, stored[0].Time); err != nil {
+			return err
+		}
 		return decideAgain(ctx, w.journal, s, b, stored)
 	})
 	// Whether its leader had just resumed after an outage was lost with the record, so the next try takes it that it had.

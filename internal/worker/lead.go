@@ -22,6 +22,9 @@ const (
 
 // lead joins the stages, and decides until the context ends or one of them fails. It never returns nil.
 func (w *Worker) lead(ctx context.Context, s *state, leader *journal.Leader) error {
+	if err := w.noticeRestore(ctx, s, time.Time{}); err != nil {
+		return err
+	}
 	w.telemetry.TookOver()
 	s.head = leader.Head()
 	w.progress.reach(&s.head)

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/heddle-io/heddle/internal/config"
 	"github.com/heddle-io/heddle/internal/events"
@@ -26,6 +27,9 @@ type Options struct {
 	MaxLogBytes, MaxDecisionBytes int64
 	// DiskFree, for an embedded server, tells how much more its disk takes.
 	DiskFree func() int64
+	// StoredSince is when the server's files were made or copied to where they are, if that is known. The server
+	// itself shows only a restore through its API.
+	StoredSince time.Time
 	// Retrying, if set, is told of each call to JetStream that fails and is retried. It can say why Start is slow.
 	Retrying func(error)
 	// SnapshotEvery asks for a snapshot after this many inputs. 0 lets the worker choose.

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/heddle-io/heddle/api"
+	"github.com/heddle-io/heddle/internal/events"
 	"github.com/heddle-io/heddle/test/local"
 	"github.com/heddle-io/heddle/test/local/localtest"
 )
@@ -96,8 +97,8 @@ func runUnderKills(t *testing.T, f *federation, bridges []*bridgeProcess) {
 	must(t, errors.Join(is(len(ran), len(bridges)), is(wiped > 0, true)))
 }
 
-// restoreFromBackup takes a backup while a job runs on each subcluster. Before the restore those end, and others
-// begin, of which the restored Heddle knows nothing.
+// restoreFromBackup takes a backup while a job runs on each subcluster. Before the restore those end, as do jobs that
+// were waiting, and others begin, of which the restored Heddle knows nothing.
 func restoreFromBackup(t *testing.T, f *federation, bridges []*bridgeProcess) {
 	runOnEach := func(prefix, script string) {
 		for _, home := range bridges {
@@ -125,14 +126,38 @@ func restoreFromBackup(t *testing.T, f *federation, bridges []*bridgeProcess) {
 	}
 
 	runOnEach("old-", atGate+"exit 7")
+	mark := func(state api.SubclusterState) {
+		for _, b := range bridges {
+			marked, err := f.heddle.Namespace.EncodeInput(events.Envelope{}, &api.SubclusterMarked{Subcluster: b.subcluster, State: state})
+			must(t, err)
+			_, _, err = f.heddle.Decide(t.Context(), marked)
+			must(t, err)
+		}
+	}
+	waiting := []string{"waiting-1", "waiting-2", "waiting-3", "waiting-4"}
+	wantWaitingDone := func() {
+		mark(api.SubclusterActive)
+		for _, app := range waiting {
+			f.wantEnd(app, "succeeded", 1)
+		}
+	}
+	mark(api.SubclusterDraining)
+	for _, app := range waiting {
+		f.submit(f.job(app, "true"))
+	}
 	whileDown(func() error { return os.CopyFS(backup, os.DirFS(store)) })
 	f.openGate()
+	wantWaitingDone()
 	for _, b := range bridges {
 		f.wantEnd("old-"+b.subcluster, "failed 7", 1)
 	}
 	runOnEach("ghost-", `echo $$ >"$0/$HEDDLE_APP.pid"; exec sleep 3600`)
+	for _, w := range f.Workers {
+		w.Args = append(w.Args, "--restored")
+	}
 	whileDown(func() error { return errors.Join(os.RemoveAll(store), os.CopyFS(store, os.DirFS(backup))) })
 
+	wantWaitingDone()
 	for _, b := range bridges {
 		f.wantEnd("old-"+b.subcluster, "failed 7", 1)
 		await(t, "the ghost to be stopped", func() error {

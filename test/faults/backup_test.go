@@ -2,10 +2,12 @@ package faults
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -30,57 +32,114 @@ type backup struct {
 	archive []byte
 }
 
+// answerWithin is longer than the five seconds after which a server gives up on an upload.
+const answerWithin = 15 * time.Second
+
 // call makes a request of JetStream's API.
-func call(t *testing.T, nc *nats.Conn, subject string, body []byte, answer any) {
-	t.Helper()
-	reply, err := nc.Request(subject, body, local.Patience)
-	must(t, err)
+func call(nc *nats.Conn, subject string, body []byte, answer any) error {
+	reply, err := nc.Request(subject, body, answerWithin)
+	if err != nil || len(reply.Data) == 0 {
+		return err
+	}
 	var refusal struct {
 		Error *jetstream.APIError `json:"error"`
 	}
-	must(t, json.Unmarshal(reply.Data, &refusal))
-	if refusal.Error != nil {
-		t.Fatalf("%s: %v", subject, refusal.Error)
+	if json.Unmarshal(reply.Data, &refusal) == nil && refusal.Error != nil {
+		return refusal.Error
 	}
-	must(t, json.Unmarshal(reply.Data, answer))
+	return json.Unmarshal(reply.Data, answer)
+}
+
+// again repeats a step of a backup or a restore that has said that it failed, as the manual tells an operator to. A
+// cluster fails a backup while a consumer comes or goes, and a restore while its servers are still finding each other.
+func again(t *testing.T, what string, try func() error) {
+	t.Helper()
+	await(t, what, func() error {
+		err := try()
+		if err != nil {
+			t.Logf("%s: %v", what, err)
+		}
+		return err
+	})
 }
 
 func backUp(t *testing.T, nc *nats.Conn, stream string) (b backup) {
 	t.Helper()
-	chunks, err := nc.SubscribeSync(nc.NewInbox())
-	must(t, err)
-	call(t, nc, "$JS.API.STREAM.SNAPSHOT."+stream, fmt.Appendf(nil, `{"deliver_subject":%q}`, chunks.Subject), &b)
-	for {
-		chunk, err := chunks.NextMsg(local.Patience)
-		must(t, err)
-		if len(chunk.Data) == 0 {
-			if status := chunk.Header.Get("Status"); status != "" && status != "204" {
-				t.Fatalf("the backup of %s ends with %v", stream, chunk.Header)
-			}
-			return b
-		}
-		b.archive = append(b.archive, chunk.Data...)
-		if chunk.Reply != "" {
-			must(t, chunk.Respond(nil))
-		}
-	}
+	again(t, "the backup of "+stream, func() error { return b.download(nc, stream) })
+	return b
 }
 
-func (b backup) restore(t *testing.T, nc *nats.Conn, stream string) {
-	t.Helper()
+func (b *backup) download(nc *nats.Conn, stream string) error {
+	chunks, err := nc.SubscribeSync(nc.NewInbox())
+	if err == nil {
+		*b = backup{}
+		err = call(nc, "$JS.API.STREAM.SNAPSHOT."+stream, fmt.Appendf(nil, `{"deliver_subject":%q}`, chunks.Subject), b)
+	}
+	for err == nil {
+		var chunk *nats.Msg
+		switch chunk, err = chunks.NextMsg(answerWithin); {
+		case err != nil:
+		case len(chunk.Data) > 0:
+			if b.archive = append(b.archive, chunk.Data...); chunk.Reply != "" {
+				err = chunk.Respond(nil)
+			}
+		case cmp.Or(chunk.Header.Get("Status"), "204") == "204":
+			return nil
+		default:
+			err = fmt.Errorf("it ends with %v", chunk.Header)
+		}
+	}
+	return err
+}
+
+func (b *backup) upload(nc *nats.Conn, stream string) error {
 	request, err := json.Marshal(b)
-	must(t, err)
+	if err != nil {
+		return err
+	}
 	var upload struct {
 		Subject string `json:"deliver_subject"`
 	}
-	call(t, nc, "$JS.API.STREAM.RESTORE."+stream, request, &upload)
-	for chunk := range slices.Chunk(b.archive, 64<<10) {
-		await(t, "a server to take the upload", func() error { // its subscription may not have reached this one yet
-			_, err := nc.Request(upload.Subject, chunk, local.Patience)
-			return err
-		})
+	if err := call(nc, "$JS.API.STREAM.RESTORE."+stream, request, &upload); err != nil {
+		return err
 	}
-	call(t, nc, upload.Subject, nil, new(struct{}))
+	for _, chunk := range append(slices.Collect(slices.Chunk(b.archive, 64<<10)), nil) {
+		if err := call(nc, upload.Subject, chunk, new(struct{})); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// backUpAll stops the workers and saves every stream. It returns the function that restores them on empty servers.
+func backUpAll(t *testing.T, d *local.Deployment) (restore func(*local.Deployment)) {
+	for _, w := range d.Workers {
+		must(t, w.Stop())
+	}
+	admin, saved := localtest.Connect(t, d, "admin"), map[string]backup{}
+	defer admin.Conn().Close()
+	again(t, "the list of streams", func() error {
+		names := admin.StreamNames(t.Context())
+		for name := range names.Name() {
+			saved[name] = backup{}
+		}
+		return names.Err()
+	})
+	for name := range saved {
+		saved[name] = backUp(t, admin.Conn(), name)
+	}
+	return func(d *local.Deployment) {
+		admin := localtest.Connect(t, d, "admin")
+		for name, b := range saved {
+			again(t, "the restore of "+name, func() error {
+				err := b.upload(admin.Conn(), name)
+				if err != nil {
+					_ = admin.DeleteStream(t.Context(), name) // there may be none
+				}
+				return err
+			})
+		}
+	}
 }
 
 var backups = flag.Int("backups", 1, "how many times to back up and restore")
@@ -125,7 +184,11 @@ func backUpAndRestore(t *testing.T) {
 			}
 			return err
 		})
-		must(t, request.DoubleAck(t.Context()))
+		await(t, "the acknowledgement", func() error {
+			ctx, cancel := context.WithTimeout(t.Context(), answerWithin)
+			defer cancel()
+			return request.DoubleAck(ctx)
+		})
 		if !bytes.Contains(request.Data(), fmt.Appendf(nil, `"app":%q`, app)) {
 			t.Fatalf("east gets %s", request.Data())
 		}
@@ -135,25 +198,12 @@ func backUpAndRestore(t *testing.T) {
 	startTogether(old)
 	must(t, old.MakeConsumers(t.Context()))
 	run(old, "before")
-	for _, w := range old.Workers {
-		must(t, w.Stop())
-	}
-	admin, saved := localtest.Connect(t, old, "admin"), map[string]backup{}
-	for name := range admin.StreamNames(t.Context()).Name() {
-		saved[name] = backUp(t, admin.Conn(), name)
-	}
+	restore := backUpAll(t, old)
 	old.Close()
 
 	restored := localtest.Start(t, local.Options{Servers: 3})
-	admin = localtest.Connect(t, restored, "admin")
-	await(t, "all three servers", func() error {
-		_, err := admin.CreateStream(t.Context(), jetstream.StreamConfig{Name: "PROBE", Replicas: 3})
-		return err
-	})
-	must(t, admin.DeleteStream(t.Context(), "PROBE"))
-	for name, b := range saved {
-		b.restore(t, admin.Conn(), name)
-	}
+	restore(restored)
+	admin := localtest.Connect(t, restored, "admin")
 	for _, name := range []string{"subcluster-east", "subcluster-west", "tenant-ml", "tenant-web"} {
 		await(t, "consumer "+name, func() error {
 			_, err := admin.Consumer(t.Context(), ns.DecisionStream(), name)
@@ -164,6 +214,18 @@ func backUpAndRestore(t *testing.T) {
 	run(restored, "after")
 	_, err := localtest.Heddle(t, restored, "auditor", "audit")
 	must(t, err)
+	if noticed(t, old) || !noticed(t, restored) {
+		t.Errorf("a restore was noticed before it: %v, and after it: %v", noticed(t, old), noticed(t, restored))
+	}
+}
+
+// noticed reports whether a worker has said that its streams were restored.
+func noticed(t *testing.T, d *local.Deployment) bool {
+	return slices.ContainsFunc(d.Workers, func(w *local.Worker) bool {
+		log, err := os.ReadFile(w.Log)
+		must(t, err)
+		return bytes.Contains(log, []byte("restored from a backup"))
+	})
 }
 
 // Two workers of release 1 that started together could both be granted the making of a stream.

@@ -73,7 +73,7 @@ func New(t testing.TB, settings string, backend func() bridge.Backend) *Rig {
 }
 
 func (r *Rig) startWorker() {
-	r.worker = workertest.Start(r, r.NATS.URL(), worker.Options{Config: r.config})
+	r.worker = workertest.Start(r, r.NATS.URL(), worker.Options{Config: r.config, StoredSince: r.NATS.StoredSince()})
 }
 
 // Must fails the test on an error.

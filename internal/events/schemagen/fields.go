@@ -17,6 +17,7 @@ var summaries = map[string]string{
 	"containers.ended":   "Containers no longer run.",
 	"app.refused":        "A subcluster will not run an attempt, so it is routed again.",
 	"app.finished":       "An application has ended.",
+	"app.recalled":       "A subcluster has had this attempt since the backup from which Heddle was restored.",
 	"subcluster.marked":  "An operator blacklists, drains, removes or restores a subcluster.",
 	"config.applied":     "Replaces the config.",
 	"config.part":        "A piece of a config that is too large for one message.",
@@ -139,6 +140,8 @@ var rulesByPath = map[string][]rule{
 	"app.refused subcluster":               {says(repeatsSubject)},
 	"app.refused id":                       {atLeast(0), says("From the request. Above 0, only that ask is refused.")},
 	"app.finished outcome":                 {oneOf(events.OutcomeSucceeded, events.OutcomeFailed), says("By default it follows from exit_code, or is unknown.")},
+	"app.recalled outcome":                 {oneOf(events.OutcomeSucceeded, events.OutcomeFailed, events.OutcomeTimedOut, events.OutcomeCancelled, events.OutcomeUnknown)},
+	"app.recalled subcluster":              {says(repeatsSubject)},
 	"app.finished subcluster":              {says(repeatsSubject)},
 
 	"subcluster.marked state": {

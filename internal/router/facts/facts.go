@@ -25,7 +25,7 @@ const firstKind = 16
 var kinds = []Fact{
 	(*RulesRaised)(nil), (*Resumed)(nil), (*PassedOver)(nil), (*Unfinished)(nil), (*AskSettled)(nil), (*GivenUp)(nil),
 	(*Surplus)(nil), (*TenantBarred)(nil), (*Stalled)(nil), (*RoomReserved)(nil), (*QuotaReserved)(nil),
-	(*Claimed)(nil), (*Stopped)(nil), (*Failed)(nil), (*Yielded)(nil),
+	(*Claimed)(nil), (*Stopped)(nil), (*Failed)(nil), (*Yielded)(nil), (*Restored)(nil), (*Recalled)(nil), (*EndRecalled)(nil),
 }
 
 // Demand names the containers that an application wants under one id.
@@ -216,12 +216,20 @@ func Decode(note *events.Note) (Fact, error) {
 	return fact, nil
 }
 
-// Has reports whether a decision's notes include a kind of fact.
-func Has[F Fact](notes []events.Note) bool {
+// Find returns the first fact of a kind among a decision's notes.
+func Find[F Fact](notes []events.Note) (found F, ok bool) {
 	for i := range notes {
 		if notes[i].Kind == numbers[reflect.TypeFor[F]()] {
-			return true
+			fact, _ := Decode(&notes[i]) // one that cannot be read is not found
+			found, ok = fact.(F)
+			break
 		}
 	}
-	return false
+	return found, ok
+}
+
+// Has reports whether a decision's notes include a kind of fact.
+func Has[F Fact](notes []events.Note) bool {
+	_, ok := Find[F](notes)
+	return ok
 }

@@ -121,6 +121,9 @@ func (v *Verdict) summary() string {
 	s, past := v.State, v.Demand.App.Past()
 	switch v.Reason {
 	case events.ReasonStaleView:
+		if s.Restoring {
+			return "Heddle was restored from a backup, and places nothing until each subcluster has said what it ran since, or is silent"
+		}
 		return "the view of the subclusters is out of date, and a fresh one is awaited"
 	case events.ReasonNoActiveSubcluster:
 		return "no subcluster is sending heartbeats"

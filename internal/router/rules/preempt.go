@@ -231,7 +231,8 @@ const (
 func Stand(s *state.State, c *state.Claim) Standing {
 	d, sub := c.For, c.Pool.Subcluster
 	w := Work{State: s, Demand: d, Label: c.Pool.Label, homing: d.Homeless()}
-	if w.eligible(s.Named([]string{sub.Name})).Empty() && !sub.Unheard {
+	unheard := s.Standings.Unheard.Has(sub.Index)
+	if w.eligible(s.Named([]string{sub.Name})).Empty() && !unheard {
 		return Void
 	}
 	standing := Ready
@@ -266,8 +267,8 @@ func Stand(s *state.State, c *state.Claim) Standing {
 			lacks(!e.Leaving.IsZero())
 		}
 	}
-	if standing == Ready && (sub.Unheard || d.Gap() < c.Count) {
-		lacks(sub.Unheard)
+	if standing == Ready && (unheard || d.Gap() < c.Count) {
+		lacks(unheard)
 	}
 	return standing
 }

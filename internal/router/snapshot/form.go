@@ -70,6 +70,11 @@ type progress struct {
 	Reviewing  bool          `cbor:"13,keyasint,omitempty"`
 	ReviewFrom uint64        `cbor:"14,keyasint,omitempty"`
 	Tickets    uint64        `cbor:"15,keyasint,omitempty"`
+
+	Restored    facts.Restored `cbor:"16,keyasint,omitzero"`
+	RestoredSeq uint64         `cbor:"17,keyasint,omitempty"`
+	RestoredAt  time.Duration  `cbor:"18,keyasint,omitempty"`
+	Restoring   bool           `cbor:"19,keyasint,omitempty"`
 }
 
 type subcluster struct {

@@ -277,6 +277,10 @@ func (s *State) applyFact(fact facts.Fact, in *events.Input) bool {
 		}
 	case *facts.Resumed:
 		s.outage(in.Time)
+	case *facts.Restored:
+		s.restore(f, in)
+	case *facts.EndRecalled:
+		s.rememberEnd(f)
 	case *facts.AskSettled:
 		return s.settleAsk(f)
 	case *facts.OldestAskAccepted:
@@ -351,6 +355,8 @@ func (e editor) applyFact(fact facts.Fact, d *Demand) bool {
 			return false
 		}
 		e.fail(f)
+	case *facts.Recalled:
+		return e.recall(f)
 	case *facts.Yielded:
 		to := e.Demand(f.To)
 		if to == nil || to.Waiter == nil {

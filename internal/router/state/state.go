@@ -48,6 +48,11 @@ type Progress struct {
 	ReviewFrom uint64 // the submission at which that goes on, or 0
 
 	Tickets uint64 // numbers nodes in the order that the resolver learnt them
+
+	Restored    facts.Restored // the last restore from a backup
+	RestoredSeq uint64         // the last input that the backup had decided
+	RestoredAt  time.Duration
+	Restoring   bool // the view has been stale since
 }
 
 // State is all that the router knows. One goroutine owns it.

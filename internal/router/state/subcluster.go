@@ -189,7 +189,7 @@ func (s *State) sortSubclusters() {
 		case events.SubclusterStalled:
 			t.Stalled.Add(i)
 		}
-		if sub.Unheard {
+		if sub.Unheard || s.Restoring {
 			t.Unheard.Add(i)
 		}
 		if sub.OutgrownUntil != 0 {

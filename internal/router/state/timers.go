@@ -42,6 +42,9 @@ func (s *State) NextTimer() time.Duration {
 	if first, ok := s.timers.Min(); ok {
 		next = first.at
 	}
+	if s.Restoring && s.rejoinedAt() > s.Now {
+		next = min(next, s.rejoinedAt())
+	}
 	if s.Heard && !s.Discovered {
 		next = min(next, Later(s.HeardAt, s.Config.Discovery))
 	}
@@ -114,8 +117,8 @@ func (s *State) tick(at time.Time, tick *events.Tick) {
 	since := s.Now
 	s.LastTick, s.sinceTick = at.UTC(), 0
 	s.Now = Later(s.Now, time.Duration(min(max(tick.ElapsedMillis, 0), math.MaxInt64/int64(time.Millisecond)))*time.Millisecond)
-	if tick.Fresh && s.Stale {
-		s.Stale = false
+	if !s.rejoining() && tick.Fresh && s.Stale {
+		s.Stale, s.Restoring = false, false
 		for _, sub := range s.Subclusters {
 			sub.Unheard = false
 		}
