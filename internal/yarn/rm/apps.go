@@ -28,7 +28,7 @@ const (
 	StateKilled    State = "KILLED"
 )
 
-const activeStates = "NEW,NEW_SAVING,SUBMITTED,ACCEPTED,RUNNING"
+const activeStates = string(StateNew + "," + StateNewSaving + "," + StateSubmitted + "," + StateAccepted + "," + StateRunning)
 
 // Ended reports whether the state is final.
 func (s State) Ended() bool { return s == StateFinished || s == StateFailed || s == StateKilled }
