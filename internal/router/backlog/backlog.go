@@ -39,6 +39,7 @@ type Backlog struct {
 	lanes  map[string]*lane
 	groups map[*shares.Share]*group
 	awake  []*lane
+	leads  []lead // empty, and kept for its memory
 	// stirred says that something has come free since the last Settle, and everywhere that it is not known where.
 	stirred, everywhere bool
 

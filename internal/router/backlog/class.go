@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/heddle-io/heddle/internal/config"
-	"github.com/heddle-io/heddle/internal/resources"
-	"github.com/heddle-io/heddle/internal/router/room"
 	"github.com/heddle-io/heddle/internal/router/state"
 )
 
@@ -20,13 +18,18 @@ type turn struct {
 	priority   int32
 	submission bool
 	work       uint64
-	age        time.Duration
-	seq        uint64
-	id         int64
+	seniority
+}
+
+// seniority orders work by age.
+type seniority struct {
+	age time.Duration
+	seq uint64
+	id  int64
 }
 
 func turnOf(s *state.State, d *state.Demand) turn {
-	t := turn{priority: d.App.Priority, submission: d.Homeless(), age: s.Age(d), seq: d.App.Seq, id: d.ID}
+	t := turn{priority: d.App.Priority, submission: d.Homeless(), seniority: seniority{s.Age(d), d.App.Seq, d.ID}}
 	if d.App.Policy().Order == config.OrderShortest {
 		t.work = d.Waiter.Work
 	}
@@ -44,10 +47,10 @@ func (t *turn) compare(u *turn) int {
 	case t.work != u.work:
 		return cmp.Compare(t.work, u.work)
 	}
-	return t.compareAge(u)
+	return t.seniority.compare(&u.seniority)
 }
 
-func (t *turn) compareAge(u *turn) int {
+func (t *seniority) compare(u *seniority) int {
 	switch {
 	case t.age != u.age:
 		return cmp.Compare(t.age, u.age)
@@ -65,13 +68,11 @@ func (b *Backlog) Before(d, e *state.Demand) bool {
 // class is the waiters of one line that can be placed under exactly the same conditions, differ in turn only by
 // age, and have been told the same.
 type class struct {
-	key      classKey
-	size     *room.Size
-	total    resources.Vector
-	where    state.Set
-	serial   uint64
-	waiters  waiters
-	listings []*listing // one for each label that it can use
+	cell
+	key     classKey
+	serial  uint64
+	waiters waiters
+	leaves  []*group // one for each label that it can use
 }
 
 type classKey struct {
@@ -116,7 +117,7 @@ func (b *Backlog) classify(e *entry) {
 	c := b.classes[key]
 	if c == nil {
 		b.serial++
-		c = &class{key: key, size: e.size, serial: b.serial}
+		c = &class{key: key, serial: b.serial}
 		b.classes[key] = c
 		b.made.Load(c.serial, c)
 	}
@@ -149,43 +150,42 @@ func (b *Backlog) declassify(e *entry) {
 func (c *class) first() *entry { return c.waiters[0] }
 
 func (c *class) count(n int) {
-	for _, l := range c.listings {
-		l.leaf.waiters += n
+	for _, leaf := range c.leaves {
+		leaf.waiters += n
 	}
 }
 
 // hang lists a class under each label that it can use.
 func (b *Backlog) hang(c *class) {
-	if c.size == nil {
+	first := c.first()
+	if first.size == nil {
 		return
 	}
-	d := c.first().demand
-	c.total, c.where = room.Add(nil, c.size.Vector, int64(c.key.count)), b.where(d)
+	c.cell = cell{need: needOf(first, &c.key, b.where(first.demand)), class: c}
 	if c.key.rest != "" || c.key.ask != nil {
 		b.located[c] = true
 	}
-	for _, label := range b.state.LabelsOf(d) {
-		l := &listing{class: c, leaf: b.leaf(c.key.line, label), first: c.first().turn, demand: d}
-		c.listings = append(c.listings, l)
-		l.leaf.classes.Insert(l)
-		b.touch(l.leaf)
+	for _, label := range b.state.LabelsOf(first.demand) {
+		leaf := b.leaf(c.key.line, label)
+		c.leaves, leaf.classes = append(c.leaves, leaf), leaf.classes.with(c)
+		b.touch(leaf)
 	}
 }
 
 func (b *Backlog) unhang(c *class) {
-	for _, l := range c.listings {
-		l.leaf.classes.Remove(l)
-		b.touch(l.leaf)
+	for _, leaf := range c.leaves {
+		leaf.classes = leaf.classes.without(c)
+		b.touch(leaf)
 	}
-	c.listings = nil
+	c.leaves = nil
 	delete(b.located, c)
 }
 
 func (b *Backlog) firstChanged(c *class) {
-	for _, l := range c.listings {
-		l.first, l.demand = c.first().turn, c.first().demand
-		l.leaf.classes.Changed(l)
-		b.touch(l.leaf)
+	c.need.first, c.need.eldest = c.first().turn, c.first().turn.seniority
+	for _, leaf := range c.leaves {
+		leaf.classes.changed(c)
+		b.touch(leaf)
 	}
 }
 
@@ -193,7 +193,7 @@ func (b *Backlog) firstChanged(c *class) {
 func (b *Backlog) relocate() {
 	for _, c := range slices.Collect(maps.Keys(b.located)) {
 		d := c.first().demand
-		if c.where != b.where(d) || !slices.EqualFunc(c.listings, b.state.LabelsOf(d), func(l *listing, label string) bool { return l.leaf.lane.label == label }) {
+		if c.need.Where != b.where(d) || !slices.EqualFunc(c.leaves, b.state.LabelsOf(d), func(leaf *group, label string) bool { return leaf.lane.label == label }) {
 			c.count(-len(c.waiters))
 			b.unhang(c)
 			b.hang(c)
@@ -235,7 +235,7 @@ func (b *Backlog) Classmates(dst []*state.Demand, d *state.Demand, n int) []*sta
 type waiters []*entry
 
 func (h waiters) Len() int           { return len(h) }
-func (h waiters) Less(i, j int) bool { return h[i].turn.compareAge(&h[j].turn) < 0 }
+func (h waiters) Less(i, j int) bool { return h[i].turn.seniority.compare(&h[j].turn.seniority) < 0 }
 
 func (h waiters) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]

@@ -28,7 +28,7 @@ type group struct {
 	parent *group
 
 	line     *Line
-	classes  tree.Tree[*listing]
+	classes  *cell
 	waiters  int
 	children tree.Tree[*group]
 
@@ -129,8 +129,8 @@ func (b *Backlog) update(g *group, capacity resources.Vector) bool {
 	clear(g.pending)
 	g.pending, g.touched = g.pending[:0], false
 	switch {
-	case g.classes.Root != nil:
-		g.own.set(g.classes.Root.sum.complete(g.line.Account))
+	case g.classes != nil:
+		g.own.set(g.classes.need.complete(g.share.Entry.Policy, g.line.Account.Estimate.Usual()))
 	case g.children.Root != nil:
 		g.own.set(&g.children.Root.sum)
 	default:
@@ -154,7 +154,7 @@ func (b *Backlog) regroup() {
 	b.lanes, b.groups, b.awake = map[string]*lane{}, map[*shares.Share]*group{}, nil
 	var changed []*state.Demand
 	for _, line := range b.lines {
-		line.leaves = slices.DeleteFunc(line.leaves, func(leaf *group) bool { return leaf.classes.Root == nil })
+		line.leaves = slices.DeleteFunc(line.leaves, func(leaf *group) bool { return leaf.classes == nil })
 		for _, leaf := range line.leaves {
 			leaf.ranked, leaf.touched = false, false
 			b.link(leaf)
@@ -178,8 +178,8 @@ func (b *Backlog) regroup() {
 func (b *Backlog) Leaves(yield func(account *state.Account, label string, waiters int, need *Need)) {
 	for _, line := range b.lines {
 		for _, leaf := range line.leaves {
-			if root := leaf.classes.Root; root != nil {
-				yield(line.Account, leaf.share.Label, leaf.waiters, &root.sum)
+			if root := leaf.classes; root != nil {
+				yield(line.Account, leaf.share.Label, leaf.waiters, &root.need)
 			}
 		}
 	}
@@ -189,7 +189,7 @@ func (b *Backlog) Leaves(yield func(account *state.Account, label string, waiter
 func (b *Backlog) Leads(account *state.Account, priority int32) bool {
 	line := b.lines[account]
 	return line == nil || !slices.ContainsFunc(line.leaves, func(leaf *group) bool {
-		return leaf.classes.Root != nil && leaf.classes.Root.sum.Priority() >= priority
+		return leaf.classes != nil && leaf.classes.need.Priority() >= priority
 	})
 }
 

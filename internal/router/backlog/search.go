@@ -6,6 +6,7 @@ import (
 
 	"github.com/heddle-io/heddle/internal/router/shares"
 	"github.com/heddle-io/heddle/internal/router/state"
+	"github.com/heddle-io/heddle/internal/router/tree"
 )
 
 // Scope is what some waiting work has in common: the entry that it is under and, within a line, its account.
@@ -18,8 +19,8 @@ type Scope struct {
 // for a need and allow it for a greater one.
 type Admit func(scope Scope, need *Need, among state.Set) state.Set
 
-// Search looks for the first waiting work in fair order that passes two tests: Admit, which is quick and is
-// also put to whole subtrees, and then Accept.
+// Search looks for waiting work that passes two tests: Admit, which is quick and is also put to whole subtrees,
+// and then Accept.
 type Search struct {
 	Label  string
 	Among  state.Set
@@ -27,52 +28,43 @@ type Search struct {
 	Accept func(d *state.Demand, among state.Set) bool
 	// Oldest goes by age alone within a line.
 	Oldest bool
-
-	own Need
 }
 
-// First returns what a search finds, or nil.
-func (b *Backlog) First(s Search) (first *state.Demand) {
-	b.walk(s.Label, s.Among, s.Admit, func(leaf *group, among state.Set) bool {
-		if best := s.best(leaf.classes.Root, among, nil); best != nil {
-			first = best.demand
-		}
-		return first == nil
-	})
-	return first
+// Each yields in fair order the first waiter of each class that a search accepts. The caller may not change the
+// state and go on.
+func (b *Backlog) Each(s Search) iter.Seq[*state.Demand] {
+	return func(yield func(*state.Demand) bool) {
+		b.walk(s.Label, s.Among, s.Admit, func(leaf *group, among state.Set) bool {
+			return b.inTurn(&s, leaf, among, func(c *class) bool { return yield(c.first().demand) })
+		})
+	}
+}
+
+// First returns the first of Each, or nil.
+func (b *Backlog) First(s Search) *state.Demand {
+	for d := range b.Each(s) {
+		return d
+	}
+	return nil
 }
 
 // Eldest returns the oldest work that a search accepts, whoever's turn it is, or nil.
-func (b *Backlog) Eldest(s Search) *state.Demand {
-	var best *listing
-	s.Oldest = true
-	b.walk(s.Label, s.Among, func(scope Scope, need *Need, among state.Set) state.Set {
-		if !s.ahead(need, best) {
+func (b *Backlog) Eldest(s Search) (eldest *state.Demand) {
+	admit, found := s.Admit, seniority{age: state.Never}
+	s.Oldest, s.Admit = true, func(scope Scope, need *Need, among state.Set) state.Set {
+		if need.eldest.compare(&found) > 0 {
 			return state.Set{}
 		}
-		return s.Admit(scope, need, among)
-	}, func(leaf *group, among state.Set) bool {
-		best = s.best(leaf.classes.Root, among, best)
+		return admit(scope, need, among)
+	}
+	b.walk(s.Label, s.Among, s.Admit, func(leaf *group, among state.Set) bool {
+		b.inTurn(&s, leaf, among, func(c *class) bool {
+			eldest, found = c.first().demand, c.need.eldest
+			return false
+		})
 		return true
 	})
-	if best == nil {
-		return nil
-	}
-	return best.demand
-}
-
-// Each yields in fair order the first waiter of each class that is admitted. The caller may not change the
-// state and go on.
-func (b *Backlog) Each(label string, admit Admit) iter.Seq[*state.Demand] {
-	return func(yield func(*state.Demand) bool) {
-		b.walk(label, b.state.Standings.All, admit, func(leaf *group, among state.Set) bool {
-			var admitted []*listing
-			collect := Search{Admit: admit}
-			collect.all(leaf.classes.Root, among, &admitted)
-			slices.SortFunc(admitted, func(a, b *listing) int { return a.first.compare(&b.first) })
-			return !slices.ContainsFunc(admitted, func(l *listing) bool { return !yield(l.demand) })
-		})
-	}
+	return eldest
 }
 
 // walk visits the leaves that are admitted in fair order, until visit returns false.
@@ -121,58 +113,42 @@ func walkSiblings(g *group, among state.Set, admit Admit, visit func(*group, sta
 	return walkSiblings(g.Right, among, admit, visit)
 }
 
-func (s *Search) admit(l *listing, need *Need, among state.Set) state.Set {
-	account := l.leaf.line.Account
-	return s.Admit(Scope{account.Entry, account}, need.complete(account), among)
+// lead is a cell that a search has yet to look into, and the subclusters that were left for the cell above it.
+type lead struct {
+	*cell
+	among state.Set
 }
 
-// ahead reports whether any work with a need might come before a listing, which may be nil.
-func (s *Search) ahead(need *Need, of *listing) bool {
-	switch {
-	case of == nil:
-		return true
-	case s.Oldest:
-		return need.Age <= of.first.age
-	}
-	return need.first.compare(&of.first) < 0
-}
+func byTurn(a, b *lead) bool { return a.need.first.compare(&b.need.first) < 0 }
+func byAge(a, b *lead) bool  { return a.need.eldest.compare(&b.need.eldest) < 0 }
 
-// best returns the first accepted listing of a subtree if that comes before best, and else best.
-func (s *Search) best(l *listing, among state.Set, best *listing) *listing {
-	if l == nil || !s.ahead(&l.sum, best) {
-		return best
+// inTurn yields the classes of a leaf that a search accepts, in order, and reports whether it came to their end.
+// It looks only into the cells that have work at least as early as the last that it yields.
+func (b *Backlog) inTurn(s *Search, leaf *group, among state.Set, yield func(*class) bool) bool {
+	account := leaf.line.Account
+	scope, usual := Scope{account.Entry, account}, account.Estimate.Usual()
+	admit := func(c *cell, among state.Set) state.Set {
+		return s.Admit(scope, c.need.complete(account.Entry.Policy, usual), among)
 	}
-	among = s.admit(l, &l.sum, among)
-	if among.Empty() {
-		return best
+	leads := tree.Heap[lead]{Items: append(b.leads, lead{leaf.classes, among}), Before: byTurn}
+	if s.Oldest {
+		leads.Before = byAge
 	}
-	early, late := l.Left, l.Right
-	if early == nil || late != nil && (s.Oldest && late.sum.Age < early.sum.Age || !s.Oldest && late.sum.first.compare(&early.sum.first) < 0) {
-		early, late = late, early
-	}
-	best = s.best(early, among, best)
-	if best == nil || s.Oldest && l.first.compareAge(&best.first) < 0 || !s.Oldest && l.first.compare(&best.first) < 0 {
-		s.own = l.own()
-		if own := s.admit(l, &s.own, among); !own.Empty() && s.Accept(l.demand, own) {
-			best = l
+	b.leads = nil // a search within this one must not share them
+	defer func() { b.leads = slices.Delete(leads.Items, 0, len(leads.Items)) }()
+	for len(leads.Items) > 0 {
+		next := leads.Pop()
+		c, among := next.cell, admit(next.cell, next.among)
+		for c.class == nil && !among.Empty() {
+			early := c.early(s.Oldest)
+			leads.Push(lead{c.halves[1-early], among})
+			c, among = c.halves[early], admit(c.halves[early], among)
+		}
+		if !among.Empty() && s.Accept(c.class.first().demand, among) && !yield(c.class) {
+			return false
 		}
 	}
-	return s.best(late, among, best)
-}
-
-func (s *Search) all(l *listing, among state.Set, found *[]*listing) {
-	if l == nil {
-		return
-	}
-	among = s.admit(l, &l.sum, among)
-	if among.Empty() {
-		return
-	}
-	if !s.admit(l, new(l.own()), among).Empty() {
-		*found = append(*found, l)
-	}
-	s.all(l.Left, among, found)
-	s.all(l.Right, among, found)
+	return true
 }
 
 // UsesLess reports whether, of two demands that wait for a label, the first one's party uses strictly less than

@@ -91,8 +91,8 @@ func (b *Backlog) NextTimes(askPatience time.Duration, at func(time.Duration)) {
 func (l *Line) Oldest() time.Duration {
 	oldest := state.Never
 	for _, leaf := range l.leaves {
-		if root := leaf.classes.Root; root != nil {
-			oldest = min(oldest, root.sum.Age)
+		if root := leaf.classes; root != nil {
+			oldest = min(oldest, root.need.Age())
 		}
 	}
 	if first, ok := l.entries.Min(); ok {

@@ -40,7 +40,7 @@ func (b *bin) holds(need resources.Vector, limit int64) int64 {
 	if b == nil || limit <= 0 || !need.Fits(b.most) {
 		return 0
 	}
-	if need.Fits(b.least) {
+	if b.count > 1 && need.Fits(b.least) {
 		if limit <= b.count {
 			return limit
 		}

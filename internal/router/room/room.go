@@ -17,10 +17,11 @@ type Node struct {
 	Name    string
 	Standby bool
 
-	free  resources.Vector // may be overdrawn
-	kept  bool
-	now   bin
-	spare *bin // of a kept node: what work that ends too late may have
+	in, stale bool             // it is in a Room, and its bins are behind
+	free      resources.Vector // may be overdrawn
+	keep      resources.Vector
+	now       bin
+	spare     *bin // of a kept node: what work that ends too late may have
 
 	number int64 // of a Summary's node
 }
@@ -36,17 +37,6 @@ func (n *Node) Overdrawn(size resources.Vector) bool {
 		}
 	}
 	return false
-}
-
-// Within returns what some work may use of the node.
-func (n *Node) Within(reach Reach) resources.Vector {
-	switch {
-	case n.Standby && !reach.Standby:
-		return nil
-	case n.kept && reach.Late:
-		return n.spare.free
-	}
-	return n.now.free
 }
 
 // Reach says which room a piece of work may use.
@@ -69,52 +59,103 @@ type Room struct {
 
 	open, kept, spare, standby bins
 	running, asleep            resources.Vector // free on the tracked nodes, in total
+	// The bins follow only when they are next read, since a node often changes many times over, or changes back.
+	stale []*Node
 }
+
+// maxStale bounds what one reading may have to catch up on.
+const maxStale = 256
 
 // Put adds a node, or sets what it has free. A node that is kept for a reservation has keep, the part of
 // its free room that the reservation counts on; that may be negative.
 func (r *Room) Put(n *Node, free, keep resources.Vector) {
-	r.Remove(n)
-	n.free, n.kept = append(n.free[:0], free...), keep != nil
-	n.now.node, n.now.free = n, clip(n.now.free, free)
-	r.count(n, 1).Insert(&n.now)
-	if !n.kept {
-		n.spare = nil
-		return
+	if n.in {
+		r.count(n, -1)
 	}
-	if n.spare == nil {
-		n.spare = &bin{node: n}
+	n.in, n.free, n.keep = true, append(n.free[:0], free...), slices.Clone(keep)
+	r.count(n, 1)
+	if !n.stale {
+		n.stale, r.stale = true, append(r.stale, n)
 	}
-	n.spare.free = n.spare.free[:0]
-	for i, amount := range free {
-		n.spare.free = append(n.spare.free, max(amount-max(keep.At(i), 0), 0))
+	if len(r.stale) > maxStale {
+		r.rebin()
 	}
-	r.spare.Insert(n.spare)
 }
 
 // Remove takes a node out, if it is in.
 func (r *Room) Remove(n *Node) {
-	if n.now.node == nil {
-		return
+	if n.in {
+		r.catchUp()
+		r.count(n, -1)
+		r.unbin(n)
+		n.in = false
 	}
-	r.count(n, -1).Remove(&n.now)
-	if n.kept {
-		r.spare.Remove(n.spare)
-	}
-	n.now.node = nil
 }
 
-// count adds a node to its total, and returns its tree.
-func (r *Room) count(n *Node, times int64) *bins {
+func (r *Room) count(n *Node, times int64) {
+	total := &r.running
 	if n.Standby {
-		r.asleep = Add(r.asleep, n.now.free, times)
-		return &r.standby
+		total = &r.asleep
 	}
-	r.running = Add(r.running, n.now.free, times)
-	if n.kept {
+	var few [8]int64
+	*total = Add(*total, clip(few[:0], n.free), times)
+}
+
+func (r *Room) catchUp() {
+	if len(r.stale) > 0 {
+		r.rebin()
+	}
+}
+
+func (r *Room) rebin() {
+	for _, n := range r.stale {
+		n.stale = false
+		if n.now.node != nil && n.spare == nil && n.keep == nil && slices.Equal(n.now.free, n.free) {
+			continue
+		}
+		r.unbin(n)
+		n.now.node, n.now.free = n, clip(n.now.free, n.free)
+		if n.keep != nil {
+			n.spare = &bin{node: n, free: make(resources.Vector, len(n.free))}
+			for i, amount := range n.free {
+				n.spare.free[i] = max(amount-max(n.keep.At(i), 0), 0)
+			}
+			r.spare.Insert(n.spare)
+		}
+		r.binsOf(n).Insert(&n.now)
+	}
+	r.stale = slices.Delete(r.stale, 0, len(r.stale))
+}
+
+func (r *Room) unbin(n *Node) {
+	if n.now.node != nil {
+		r.binsOf(n).Remove(&n.now)
+	}
+	if n.spare != nil {
+		r.spare.Remove(n.spare)
+	}
+	n.now.node, n.spare = nil, nil
+}
+
+func (r *Room) binsOf(n *Node) *bins {
+	switch {
+	case n.Standby:
+		return &r.standby
+	case n.spare != nil:
 		return &r.kept
 	}
 	return &r.open
+}
+
+// Within returns what some work may use of a node.
+func (r *Room) Within(n *Node, reach Reach) resources.Vector {
+	switch r.catchUp(); {
+	case n.Standby && !reach.Standby:
+		return nil
+	case n.spare != nil && reach.Late:
+		return n.spare.free
+	}
+	return n.now.free
 }
 
 // Free returns how much of a resource the running nodes have free in all. It can be negative.
@@ -148,6 +189,7 @@ func (r *Room) total(resource int, reach Reach) int64 {
 // trees lists where work may go, in the order of use. Work that ends in time takes kept nodes first, which
 // leaves the open ones to work that has no other choice.
 func (r *Room) trees(reach Reach) (trees [3]*bin) {
+	r.catchUp()
 	trees = [3]*bin{r.kept.Root, r.open.Root}
 	if reach.Late {
 		trees[0] = r.spare.Root
@@ -182,6 +224,7 @@ func (r *Room) onNodes(need resources.Vector, limit int64, reach Reach) (n int64
 
 // Tracked is Holds for the running tracked nodes alone, whatever is kept.
 func (r *Room) Tracked(need resources.Vector, limit int64) int64 {
+	r.catchUp()
 	n := r.open.Root.holds(need, limit)
 	return n + r.kept.Root.holds(need, limit-n)
 }
@@ -198,12 +241,13 @@ func (r *Room) Pack(plan []Fit, need resources.Vector, n int64, reach Reach) []F
 
 // PackOpen is Pack for the running nodes on which nothing is kept.
 func (r *Room) PackOpen(plan []Fit, need resources.Vector, n int64) []Fit {
+	r.catchUp()
 	plan, _ = r.open.Root.pack(plan, need, n)
 	return plan
 }
 
 // PackOn is Pack for some nodes only, which it reorders.
-func PackOn(nodes []*Node, need resources.Vector, n int64, reach Reach) (plan []Fit) {
+func (r *Room) PackOn(nodes []*Node, need resources.Vector, n int64, reach Reach) (plan []Fit) {
 	slices.SortFunc(nodes, func(a, b *Node) int {
 		switch {
 		case a.Standby && !b.Standby:
@@ -211,10 +255,10 @@ func PackOn(nodes []*Node, need resources.Vector, n int64, reach Reach) (plan []
 		case b.Standby && !a.Standby:
 			return -1
 		}
-		return cmp.Or(CompareSizes(a.Within(reach), b.Within(reach)), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(CompareSizes(r.Within(a, reach), r.Within(b, reach)), cmp.Compare(a.Name, b.Name))
 	})
 	for _, node := range nodes {
-		if taken := min(HowMany(need, node.Within(reach)), n); taken > 0 && (reach.Standby || !node.Standby) {
+		if taken := min(HowMany(need, r.Within(node, reach)), n); taken > 0 && (reach.Standby || !node.Standby) {
 			plan, n = append(plan, Fit{node, taken}), n-taken
 		}
 	}
@@ -223,5 +267,6 @@ func PackOn(nodes []*Node, need resources.Vector, n int64, reach Reach) (plan []
 
 // Largest returns the most of a resource that any one running node is known to have free.
 func (r *Room) Largest(resource int) int64 {
+	r.catchUp()
 	return max(r.open.Root.largest().At(resource), r.kept.Root.largest().At(resource), r.Summary.Largest(resource))
 }

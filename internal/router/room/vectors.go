@@ -22,8 +22,12 @@ func Add(sum, v resources.Vector, n int64) resources.Vector {
 func HowMany(need, free resources.Vector) int64 {
 	n := int64(math.MaxInt64)
 	for i, amount := range need {
-		if amount > 0 {
-			n = min(n, max(free.At(i), 0)/amount)
+		switch has := free.At(i); {
+		case amount <= 0:
+		case has < amount:
+			return 0
+		default:
+			n = min(n, has/amount)
 		}
 	}
 	return n

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -9,7 +10,6 @@ import (
 	"github.com/heddle-io/heddle/internal/router/backlog"
 	"github.com/heddle-io/heddle/internal/router/facts"
 	"github.com/heddle-io/heddle/internal/router/room"
-	"github.com/heddle-io/heddle/internal/router/shares"
 	"github.com/heddle-io/heddle/internal/router/state"
 )
 
@@ -42,58 +42,68 @@ func Reserve(s *state.State, b *backlog.Backlog, label string) facts.Fact {
 	if reserved := reserveQuota(s, b, label); reserved != nil {
 		return reserved
 	}
-	contends := func(scope backlog.Scope, need *backlog.Need, among state.Set) state.Set {
-		return mightWaitFor(s, label, scope, need, among)
-	}
-	kept := 0
+	vacant, kept := vacantPools(s, label), 0
 	for _, r := range s.Reservations {
 		if r.Pool != nil && r.Pool.Label == label {
 			kept++
 		}
 	}
-	for vacant := vacantPools(s, label); !vacant.Empty() && kept < maxKept; kept++ {
-		found := map[*state.Demand]*facts.RoomReserved{}
-		overdueFor := func(wait time.Duration) backlog.Search {
-			return backlog.Search{
-				Label: label, Among: vacant, Oldest: true,
-				Admit: func(scope backlog.Scope, need *backlog.Need, among state.Set) state.Set {
-					if state.Later(need.Due, wait) > s.Now {
-						return state.Set{}
-					}
-					return contends(scope, need, among)
-				},
-				Accept: func(d *state.Demand, among state.Set) bool {
-					if d.Promised().Room == nil {
-						found[d] = earliest(s, d, label, among)
-					}
-					return found[d] != nil
-				},
-			}
-		}
-		// next returns the work whose turn it is on the nodes that would be kept for a demand.
-		next := func(d *state.Demand) *state.Demand {
-			pool := s.Named([]string{found[d].Subcluster})
-			return b.First(backlog.Search{Label: label, Among: pool, Admit: contends, Accept: func(other *state.Demand, among state.Set) bool {
-				v := on(s, other, label, among)
-				return other.Promised().Room == nil && v.Reason == events.ReasonNoCapacity && !v.Wanting.Intersect(pool).Empty()
-			}})
-		}
+	c := contest{state: s, backlog: b, label: label}
+	for tries := maxKept - kept; tries > 0 && !vacant.Empty(); tries-- {
 		// Turns alone may never start wide work, since nodes come free one by one and smaller work takes each.
-		if d := b.Eldest(overdueFor(starvesAfter)); d != nil && starves(s, d, found[d]) && !needsNoMore(d, next(d)) {
-			return found[d]
+		if d, r := c.overdue(b.Eldest, starvesAfter, vacant); d != nil && starves(s, d, r) && !needsNoMore(d, c.next(r)) {
+			return r
 		}
-		d := b.First(overdueFor(0))
+		d, r := c.overdue(b.First, 0, vacant)
 		if d == nil {
 			return nil
 		}
 		// A reservation is a turn taken early, so it waits while others that use less wait for the same nodes.
 		// Otherwise one tenant's old backlog would take every turn.
-		if first := next(d); first == nil || !b.UsesLess(label, first, d) {
-			return found[d]
+		if first := c.next(r); first == nil || !b.UsesLess(label, first, d) {
+			return r
 		}
-		vacant = vacant.Without(s.Named([]string{found[d].Subcluster}))
+		vacant.Remove(s.Subcluster(r.Subcluster).Index)
 	}
 	return nil
+}
+
+// contest is the work that waits for room under one label.
+type contest struct {
+	state   *state.State
+	backlog *backlog.Backlog
+	label   string
+}
+
+// overdue finds work that has been overdue for some time, and its earliest reservation on some subclusters.
+func (c contest) overdue(find func(backlog.Search) *state.Demand, wait time.Duration, among state.Set) (d *state.Demand, r *facts.RoomReserved) {
+	d = find(backlog.Search{
+		Label: c.label, Among: among, Oldest: true,
+		Admit: func(scope backlog.Scope, need *backlog.Need, among state.Set) state.Set {
+			if state.Later(need.Due, wait) > c.state.Now {
+				return state.Set{}
+			}
+			return c.admit(scope, need, among)
+		},
+		Accept: func(d *state.Demand, among state.Set) bool {
+			if d.Promised().Room != nil {
+				return false
+			}
+			found := earliest(c.state, d, c.label, among)
+			r = cmp.Or(found, r)
+			return found != nil
+		},
+	})
+	return d, r
+}
+
+// next returns the work whose turn it is on the nodes that a reservation would keep, or nil.
+func (c contest) next(r *facts.RoomReserved) *state.Demand {
+	index := c.state.Subcluster(r.Subcluster).Index
+	return c.backlog.First(backlog.Search{Label: c.label, Among: state.Only(index), Admit: c.admit, Accept: func(d *state.Demand, among state.Set) bool {
+		v := on(c.state, d, c.label, among)
+		return d.Promised().Room == nil && v.Reason == events.ReasonNoCapacity && v.Wanting.Has(index)
+	}})
 }
 
 // starves reports whether work that is starvesAfter overdue should wait for its turn no longer. Work for one node
@@ -118,14 +128,14 @@ func vacantPools(s *state.State, label string) (vacant state.Set) {
 	return vacant
 }
 
-// mightWaitFor narrows some subclusters to those on which work with a need might fit once Heddle's work has ended.
-func mightWaitFor(s *state.State, label string, scope backlog.Scope, need *backlog.Need, among state.Set) state.Set {
+// admit narrows some subclusters to those on which work with a need might fit once Heddle's work has ended.
+func (c contest) admit(scope backlog.Scope, need *backlog.Need, among state.Set) state.Set {
 	if !mightBeWithin(scope, need) {
 		return state.Set{}
 	}
-	among = mightUse(s, scope, need, among)
+	among = mightUse(c.state, scope, need, among)
 	for i := range among.All() {
-		if pool := s.Subclusters[i].Pool(label); pool.Summed == 0 && pool.Idle.Holds(need.Size, need.Count) < need.Count {
+		if pool, count := c.state.Subclusters[i].Pool(c.label), int64(need.Count); pool.Summed == 0 && pool.Idle.Holds(need.Size, count) < count {
 			among.Remove(i)
 		}
 	}
@@ -165,7 +175,7 @@ func Revise(s *state.State, r *state.Reservation) facts.Fact {
 	if r.Pool == nil {
 		return reviseQuota(s, r)
 	}
-	d, label, own := r.For, r.Pool.Label, s.Named([]string{r.Pool.Subcluster.Name})
+	d, label, own := r.For, r.Pool.Label, state.Only(r.Pool.Subcluster.Index)
 	lifted := &facts.RoomReserved{Demand: d.Name()}
 	if !overdue(s, d) || !slices.Contains(s.LabelsOf(d), label) {
 		return lifted
@@ -190,7 +200,7 @@ func Revise(s *state.State, r *state.Reservation) facts.Fact {
 // reviseStrict keeps to the same nodes, so that the work waits only for what ran on them when it became strict.
 func reviseStrict(s *state.State, r *state.Reservation, lifted facts.Fact) facts.Fact {
 	sub := r.Pool.Subcluster
-	v := on(s, r.For, r.Pool.Label, s.Named([]string{sub.Name}))
+	v := on(s, r.For, r.Pool.Label, state.Only(sub.Index))
 	if v.Reason != events.ReasonNoCapacity || !v.Wanting.Has(sub.Index) {
 		return lifted
 	}
@@ -198,114 +208,11 @@ func reviseStrict(s *state.State, r *state.Reservation, lifted facts.Fact) facts
 	for _, kept := range r.Nodes {
 		nodes = append(nodes, sub.Node(kept.Node))
 	}
-	switch at, _ := v.whenFree(nodes, v.SizeOn(sub).Vector); {
+	switch at, _ := v.whenFree(sub, []area{{nodes: nodes}}); {
 	case at == state.Never:
 		return lifted
 	case r.At <= s.Now:
 		return &facts.RoomReserved{Demand: r.For.Name(), Subcluster: sub.Name, Label: r.Pool.Label, Promise: facts.Promise{At: at, Strict: true}, Nodes: r.Nodes}
-	}
-	return nil
-}
-
-func reserveQuota(s *state.State, b *backlog.Backlog, label string) facts.Fact {
-	if !s.Shares.Limited {
-		return nil
-	}
-	d := b.First(backlog.Search{
-		Label: label, Among: s.Standings.All, Oldest: true,
-		Admit: func(scope backlog.Scope, need *backlog.Need, among state.Set) state.Set {
-			if need.Due > s.Now || scope.Account != nil && !hasVacantQuota(s, scope.Entry) {
-				return state.Set{}
-			}
-			return mightUse(s, scope, need, among)
-		},
-		Accept: func(d *state.Demand, _ state.Set) bool {
-			return d.Promised().Quota == nil && nearQuota(d) && quotaFor(s, d, nil) != nil
-		},
-	})
-	if d == nil {
-		return nil
-	}
-	reserved := quotaFor(s, d, nil)
-	entry := s.Shares.Entry(s.Config.Policies[reserved.Entry])
-	// As with room, it waits while others under the same quota use less.
-	first := b.First(backlog.Search{
-		Label: label, Among: s.Standings.All,
-		Admit: func(scope backlog.Scope, need *backlog.Need, among state.Set) state.Set {
-			if scope.Account != nil && !scope.Entry.Under(entry) {
-				return state.Set{}
-			}
-			return mightUse(s, scope, need, among)
-		},
-		Accept: func(other *state.Demand, among state.Set) bool {
-			return on(s, other, label, among).Reason == events.ReasonQuota
-		},
-	})
-	if first != nil && b.UsesLess(label, first, d) {
-		return nil
-	}
-	return reserved
-}
-
-// nearQuota is a quick test that spares most overdue work a full judgement. Its margin is for sizes that a
-// subcluster rounds up.
-func nearQuota(d *state.Demand) bool {
-	const margin = 16
-	for e := d.App.Account.Entry; e != nil && e.Limited; e = e.Parent {
-		if e.Quota != nil && (d.Size == nil || e.Allows(d.Size.Vector) < d.Together()+max(d.Together(), margin)) {
-			return true
-		}
-	}
-	return false
-}
-
-func hasVacantQuota(s *state.State, e *shares.Entry) bool {
-	for ; e != nil && e.Limited; e = e.Parent {
-		if e.Quota != nil && s.Quotas[e] == nil && !e.Used.IsZero() {
-			return true
-		}
-	}
-	return false
-}
-
-// quotaFor returns the reservation of the quota that a demand lacks, if that is vacant or its own, or nil.
-func quotaFor(s *state.State, d *state.Demand, own *state.Reservation) *facts.QuotaReserved {
-	v := Evaluate(s, d)
-	if v.Reason != events.ReasonQuota || v.Final {
-		return nil
-	}
-	entry, size := v.lackingEntry()
-	if entry == nil || s.Quotas[entry] != nil && s.Quotas[entry] != own || !v.couldStart() {
-		return nil
-	}
-	at := whenWithin(s, entry, size.Vector, v.Count)
-	if at == state.Never {
-		return nil
-	}
-	return &facts.QuotaReserved{Demand: d.Name(), Entry: entry.Policy.Entry, Promise: facts.Promise{At: at, Strict: StrictAt(d) <= s.Now}}
-}
-
-// couldStart reports whether some subcluster has room for the work, or will once Heddle's work has ended.
-func (v *Verdict) couldStart() bool {
-	return !v.Wanting.Without(v.full()).Empty() || v.earliestOn(v.Wanting) != nil
-}
-
-// reviseQuota leaves a quota reserved while its work goes on to wait for room.
-func reviseQuota(s *state.State, r *state.Reservation) facts.Fact {
-	d := r.For
-	lifted := &facts.QuotaReserved{Demand: d.Name()}
-	v := Evaluate(s, d)
-	if !overdue(s, d) || !AwaitsRoom(v.Reason) || !v.couldStart() {
-		return lifted
-	}
-	if v.Reason != events.ReasonQuota {
-		return nil
-	}
-	switch again := quotaFor(s, d, r); {
-	case again == nil:
-		return lifted
-	case r.At <= s.Now || again.At < r.At || again.Strict != r.Strict || again.Entry != r.Entry.Policy.Entry:
-		return again
 	}
 	return nil
 }

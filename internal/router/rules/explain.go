@@ -32,13 +32,11 @@ func (v *Verdict) blame(subcluster int) (*filter, Work) {
 	if own.reason != events.ReasonLabel || !v.homing {
 		return own, v.Work
 	}
-	var only state.Set
-	only.Add(subcluster)
 	for _, label := range s.Wished(v.Demand.App) {
 		if label == v.Label || s.Subclusters[subcluster].Pool(label) == nil {
 			continue
 		}
-		other := judge(Work{State: s, Demand: v.Demand, Label: label, Standby: v.Standby, homing: true}, only)
+		other := judge(Work{State: s, Demand: v.Demand, Label: label, Standby: v.Standby, homing: true}, state.Only(subcluster))
 		if f := other.filterOf(subcluster); f != nil && f.reason != events.ReasonLabel {
 			return f, other.Work
 		}

@@ -163,6 +163,9 @@ func refusers(s *state.State, d *state.Demand) (set state.Set) {
 
 // overflowing returns the subclusters that work of some age has not yet waited long enough for.
 func overflowing(s *state.State, policy *config.Policy, age time.Duration) (set state.Set) {
+	if len(policy.Overflow) == 0 {
+		return set
+	}
 	for name, wait := range policy.Overflow {
 		if sub := s.Subcluster(name); sub != nil && s.Now < state.Later(age, wait) {
 			set.Add(sub.Index)

@@ -18,7 +18,7 @@ func (w Work) passes(r *state.Reservation) bool {
 	app, now := w.Demand.App, w.State.Now
 	run := app.Run
 	if w.homing {
-		run = &state.Run{Started: now, Limit: app.MaxRuntime(), Expected: app.Account.Estimate.Expects(app.MaxRuntime())}
+		run = &state.Run{Started: now, Limit: app.MaxRuntime(), Expected: app.Expected()}
 	}
 	enforced := run.Limit > 0 && state.Later(run.Started, run.Limit) <= r.At
 	return r.For == w.Demand || now < r.At && r.CountsOn(run) && (enforced || !r.Strict)
@@ -80,7 +80,7 @@ func (a area) holds(pool *state.Pool, size resources.Vector, reach room.Reach) i
 		if node.Summed() {
 			summed += howMany(size, node.Unused())
 		} else if node.Tracked() && (reach.Standby || !node.Room.Standby) {
-			tracked += howMany(size, node.Room.Within(reach))
+			tracked += howMany(size, pool.Room.Within(&node.Room, reach))
 		}
 	}
 	return tracked + pool.Room.Summary.Holds(size, min(summed, events.MaxCount))
@@ -140,7 +140,7 @@ func (w Work) Pack(sub *state.Subcluster, n int64, places []state.Place) (plan e
 	if best == nil {
 		fits = pool.Room.Pack(fits, size, n, reach)
 	} else {
-		fits, rack = room.PackOn(best.tracked(), size, n, reach), best.spelt()
+		fits, rack = pool.Room.PackOn(best.tracked(), size, n, reach), best.spelt()
 	}
 	plan = make(events.Plan, len(fits))
 	for i, fit := range fits {

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"time"
 
@@ -11,17 +12,16 @@ import (
 	"github.com/heddle-io/heddle/internal/router/room"
 	"github.com/heddle-io/heddle/internal/router/shares"
 	"github.com/heddle-io/heddle/internal/router/state"
+	"github.com/heddle-io/heddle/internal/router/tree"
 )
 
 // maxListedBytes bounds the nodes that one fact or plan lists.
 const maxListedBytes = 96 << 10
 
-// ending is room that should come free at some time.
+// ending is an application, and when it should end.
 type ending struct {
-	at    time.Duration
-	size  resources.Vector
-	count int64
-	node  int
+	at  time.Duration
+	app *state.App
 }
 
 // endOf returns when an application should end. One that waits for more containers will not end without them.
@@ -35,22 +35,32 @@ func (w Work) endOf(app *state.App) time.Duration {
 	return app.Run.End(w.State.Now)
 }
 
-// play frees room in the order of time until enough says so, and returns that time, or Never. It includes all
-// that ends at the same moment.
-func play(now time.Duration, endings []ending, free func(ending), enough func() bool) time.Duration {
-	slices.SortFunc(endings, func(a, b ending) int { return cmp.Compare(a.at, b.at) })
-	at := now
-	for _, e := range endings {
-		if e.at == state.Never || e.at > at && enough() {
-			break
+// play ends applications in the order of time until enough says so, and returns that time, or Never. It includes
+// all that end at the same moment.
+func (w Work) play(apps iter.Seq[*state.App], end func(*state.App), enough func() bool) time.Duration {
+	endings := tree.Heap[ending]{Before: func(a, b *ending) bool { return a.at < b.at }}
+	for app := range apps {
+		if at := w.endOf(app); at != state.Never {
+			endings.Items = append(endings.Items, ending{at, app})
 		}
-		at = max(at, e.at)
-		free(e)
+	}
+	endings.Order()
+	at := w.State.Now
+	for len(endings.Items) > 0 && (endings.Items[0].at <= at || !enough()) {
+		next := endings.Pop()
+		at = max(at, next.at)
+		end(next.app)
 	}
 	if !enough() {
 		return state.Never
 	}
-	return max(at, state.Later(now, time.Second))
+	return max(at, state.Later(w.State.Now, time.Second))
+}
+
+func residents(sub *state.Subcluster) iter.Seq[*state.App] {
+	return func(yield func(*state.App) bool) {
+		sub.Residents.Scan(func(_ uint64, app *state.App) bool { return yield(app) })
+	}
 }
 
 // forecast returns when and where a pool should have room for the work, or nil if it would not even once all of
@@ -64,13 +74,9 @@ func (w Work) forecast(pool *state.Pool) *facts.RoomReserved {
 	areas := w.areas(pool)
 	if pool.Idle.Holds(size.Vector, w.Count) == w.Count {
 		if areas == nil {
-			areas = []area{{nodes: slices.Collect(pool.Nodes)}}
+			areas = []area{{nodes: slices.AppendSeq(make([]*state.Node, 0, pool.Known), pool.Nodes)}}
 		}
-		for _, a := range areas {
-			if at, nodes := w.whenFree(a.nodes, size.Vector); at < r.At {
-				r.At, r.Nodes = at, nodes
-			}
-		}
+		r.At, r.Nodes = w.whenFree(pool.Subcluster, areas)
 	}
 	if r.At == state.Never && pool.Summed > 0 && w.seemsPossible(pool, size.Vector) {
 		r.At, r.Short = w.whenSummed(pool, size.Vector), w.short(pool, size)
@@ -91,54 +97,69 @@ func listedBytes(nodes []facts.Spot) (bytes int) {
 	return bytes
 }
 
-// whenFree returns when the running tracked nodes among some should have room for the work, and which.
-func (w Work) whenFree(nodes []*state.Node, size resources.Vector) (time.Duration, []facts.Spot) {
-	type future struct {
-		node      *state.Node
-		free      resources.Vector
-		now, then int64 // the containers that fit
+// future is a node as it should be once some work has ended.
+type future struct {
+	node      *state.Node
+	area      int
+	free      resources.Vector
+	now, then int64 // the containers that fit
+}
+
+// whenFree returns when the running tracked nodes of one of some areas should have room for the work, and which.
+func (w Work) whenFree(sub *state.Subcluster, areas []area) (time.Duration, []facts.Spot) {
+	size, nodes := w.SizeOn(sub).Vector, 0
+	for _, a := range areas {
+		nodes += len(a.nodes)
 	}
-	var holds int64
-	width := w.State.Catalog.Len()
-	futures, amounts := make([]future, 0, len(nodes)), make([]int64, width*len(nodes))
-	endings := make([]ending, 0, len(nodes))
-	for i, node := range nodes {
-		if node.State != events.NodeRunning || node.Reports || !size.Fits(node.Idle.Vector) {
-			continue
+	futures, place := make([]future, 0, nodes), make(map[*state.Node]int32, nodes)
+	holds, best := make([]int64, len(areas)), len(areas) // the first area that has enough
+	count := func(f *future) {
+		n := howMany(size, f.free)
+		holds[f.area], f.then = holds[f.area]+n-f.then, n
+		if holds[f.area] >= w.Count {
+			best = min(best, f.area)
 		}
-		for _, spot := range node.Spots {
-			if spot.Part != nil {
-				endings = append(endings, ending{w.endOf(spot.Part.Demand.App), spot.Size.Vector, int64(spot.Count), len(futures)})
+	}
+	width := w.State.Catalog.Len()
+	amounts := make([]int64, width*nodes)
+	for i, a := range areas {
+		for _, node := range a.nodes {
+			if node.State == events.NodeRunning && !node.Reports && size.Fits(node.Idle.Vector) {
+				f := future{node: node, area: i, free: append(amounts[width*len(futures):][:0:width], node.Room.Free()...)}
+				count(&f)
+				f.now, place[node] = f.then, int32(len(futures))
+				futures = append(futures, f)
 			}
 		}
-		free := resources.Vector(amounts[i*width:][:width:width])
-		copy(free, node.Room.Free())
-		n := howMany(size, free)
-		futures, holds = append(futures, future{node, free, n, n}), holds+n
 	}
-	at := play(w.State.Now, endings, func(e ending) {
-		f := &futures[e.node]
-		f.free = room.Add(f.free, e.size, e.count)
-		n := howMany(size, f.free)
-		holds, f.then = holds+n-f.then, n
-	}, func() bool { return holds >= w.Count })
+	at := w.play(residents(sub), func(app *state.App) {
+		for spot := range app.Spots {
+			if i, ok := place[spot.Node]; ok {
+				futures[i].free = room.Add(futures[i].free, spot.Size.Vector, int64(spot.Count))
+				count(&futures[i])
+			}
+		}
+	}, func() bool { return best < len(areas) })
 	if at == state.Never {
 		return at, nil
 	}
-	// Nodes that are busy now are kept first, which leaves most room for other work meanwhile.
-	futures = slices.DeleteFunc(futures, func(f future) bool { return f.then == 0 })
+	return at, keep(slices.DeleteFunc(futures, func(f future) bool { return f.area != best || f.then == 0 }), w.Count)
+}
+
+// keep chooses the nodes for n containers. Those that are busy now come first, which leaves most room for other
+// work meanwhile.
+func keep(futures []future, n int64) (spots []facts.Spot) {
 	slices.SortFunc(futures, func(a, b future) int {
 		if a.now != b.now {
 			return cmp.Compare(a.now, b.now)
 		}
 		return cmp.Or(room.CompareSizes(a.free, b.free), cmp.Compare(a.node.Node, b.node.Node))
 	})
-	var spots []facts.Spot
-	for left := w.Count; left > 0; futures = futures[1:] {
-		n := min(futures[0].then, left)
-		spots, left = append(spots, facts.Spot{Node: futures[0].node.Node, Containers: int32(n)}), left-n
+	for ; n > 0; futures = futures[1:] {
+		here := min(futures[0].then, n)
+		spots, n = append(spots, facts.Spot{Node: futures[0].node.Node, Containers: int32(here)}), n-here
 	}
-	return at, spots
+	return spots
 }
 
 // seemsPossible reports whether nodes that give `available` would have room for the work once Heddle's own had
@@ -177,18 +198,15 @@ func (w Work) whenSummed(pool *state.Pool, size resources.Vector) time.Duration 
 	for i := range largest {
 		largest[i] = pool.Room.Largest(i)
 	}
-	var endings []ending
-	last := w.State.Now
-	for _, part := range pool.Parts {
-		at := w.endOf(part.Demand.App)
-		endings = append(endings, ending{at: at, size: part.Size.Vector, count: int64(part.Running + part.Outstanding())})
-		if at != state.Never {
-			last = max(last, at)
+	freed, last := false, w.State.Now
+	at := w.play(residents(pool.Subcluster), func(app *state.App) {
+		for d := range app.Demands() {
+			if part := d.Part(pool.Subcluster); part != nil && part.Pool == pool {
+				n := int64(part.Running + part.Outstanding())
+				free, largest = room.Add(free, part.Size.Vector, n), room.Add(largest, part.Size.Vector, n)
+				freed, last = true, max(last, w.endOf(app))
+			}
 		}
-	}
-	freed := false
-	at := play(w.State.Now, endings, func(e ending) {
-		free, largest, freed = room.Add(free, e.size, e.count), room.Add(largest, e.size, e.count), true
 	}, func() bool { return freed && total.Fits(free) && size.Fits(largest) })
 	if at == state.Never && freed {
 		return state.Later(last, time.Second)
@@ -211,15 +229,13 @@ func (w Work) short(pool *state.Pool, size *room.Size) (short uint64) {
 
 // whenWithin returns when an entry's quota should have room for count containers, or Never.
 func whenWithin(s *state.State, entry *shares.Entry, size resources.Vector, count int64) time.Duration {
-	var endings []ending
-	w := Work{State: s, Demand: &state.Demand{}}
-	for _, account := range s.Accounts {
-		if account.Entry.Under(entry) {
-			for app := range account.Running {
-				endings = append(endings, ending{at: w.endOf(app), size: usage(app)})
+	running := func(yield func(*state.App) bool) {
+		for _, account := range s.Accounts {
+			if account.Entry.Under(entry) {
+				account.Running(yield) // play takes them all
 			}
 		}
 	}
-	used := slices.Clone(entry.Used)
-	return play(s.Now, endings, func(e ending) { used = room.Add(used, e.size, -1) }, func() bool { return shares.Within(entry.Quota, used, size) >= count })
+	w, used := Work{State: s, Demand: &state.Demand{}}, slices.Clone(entry.Used)
+	return w.play(running, func(app *state.App) { used = room.Add(used, usage(app), -1) }, func() bool { return shares.Within(entry.Quota, used, size) >= count })
 }

@@ -180,7 +180,7 @@ func Where(s *state.State, d *state.Demand) state.Set {
 	app := d.App
 	where := state.FirstN(events.MaxSubclusters)
 	if !d.Homeless() && Split(d) == config.SplitHome {
-		where = s.Named([]string{app.Home.Name})
+		where = state.Only(app.Home.Index)
 	}
 	if d.Homeless() && heeds(app) {
 		if p := locate(s, app); p.strict || s.Patient(app) && p.fault == "" {

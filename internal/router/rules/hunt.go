@@ -123,21 +123,10 @@ func (h *hunt) victimOf(spot *state.Spot) (Victim, bool) {
 
 // spots yields the room that a victim has on nodes.
 func (v Victim) spots(yield func(*state.Spot) bool) {
-	containers := []*state.Container{v.Container}
 	if v.Container == nil {
-		containers = v.App.Containers()
-		for d := range v.App.Demands() {
-			for _, part := range d.Parts {
-				if slices.ContainsFunc(part.Spots, func(spot *state.Spot) bool { return !yield(spot) }) {
-					return
-				}
-			}
-		}
-	}
-	for _, c := range containers {
-		if c.Part != nil && (!yield(&c.Spot) || c.StandIn != nil && !yield(c.StandIn)) {
-			return
-		}
+		v.App.Spots(yield)
+	} else {
+		v.Container.Spots(yield)
 	}
 }
 
@@ -170,7 +159,7 @@ func (h *hunt) gather(depth int) (all bool) {
 				h.candidates, listed[whole] = append(h.candidates, whole), true
 			}
 			left--
-			for spot := range (Victim{App: app}).spots {
+			for spot := range app.Spots {
 				victim, ok := h.victimOf(spot)
 				if ok && !listed[victim] {
 					h.candidates, listed[victim] = append(h.candidates, victim), true
@@ -239,7 +228,7 @@ func (h *hunt) reset() {
 	}
 	h.State.Stopping.Scan(func(_ uint64, app *state.App) bool {
 		if app.LivesOn(h.pool.Subcluster) {
-			for spot := range (Victim{App: app}).spots {
+			for spot := range app.Spots {
 				h.look(spot.Node)
 			}
 		}

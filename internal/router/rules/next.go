@@ -78,7 +78,7 @@ func mightUse(s *state.State, scope backlog.Scope, need *backlog.Need, among sta
 	if need.Expected > 0 && policy.Route != config.RouteUniformRandom && policy.Route != config.RouteHash {
 		among = among.Intersect(a.Weights.Positive)
 	}
-	return among.Intersect(a.Boundary).Without(overflowing(s, policy, need.Age))
+	return among.Intersect(a.Boundary).Without(overflowing(s, policy, need.Age()))
 }
 
 // mightBeWithin reports whether the quotas of a scope have room for a need.
@@ -110,7 +110,7 @@ func mightTake(s *state.State, label string, scope backlog.Scope, need *backlog.
 		if r := pool.Reservation; r != nil && (state.Later(s.Now, need.Expected) > r.At || r.Strict && state.Later(s.Now, need.Limit) > r.At) {
 			reach.Late, barred = true, r.Short&room.Uses(need.Size) != 0
 		}
-		if barred || !pool.Room.HasTotal(need.Total, 1, reach) || !pool.Room.Fits(need.Size, need.Count, reach) {
+		if barred || !pool.Room.HasTotal(need.Total, 1, reach) || !pool.Room.Fits(need.Size, int64(need.Count), reach) {
 			among.Remove(i)
 		}
 	}

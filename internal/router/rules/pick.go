@@ -135,8 +135,7 @@ func (v *Verdict) narrowByHash() {
 	if running.Empty() {
 		return
 	}
-	var chosen state.Set
-	chosen.Add(running.Nth(int(javaHash(v.Demand.App.Account.Queue) % int64(running.Len()))))
+	chosen := state.Only(running.Nth(int(javaHash(v.Demand.App.Account.Queue) % int64(running.Len()))))
 	v.Open, v.hashed = v.Open.Intersect(chosen), running.Without(chosen)
 }
 

@@ -129,10 +129,9 @@ func Claimants(s *state.State, b *backlog.Backlog, label string) (claimants []*s
 		}
 		return mightUse(s, scope, need, among)
 	}
-	for d := range b.Each(label, admit) {
-		if len(rights(d)) > 0 {
-			claimants = append(claimants, d)
-		}
+	entitled := func(d *state.Demand, _ state.Set) bool { return len(rights(d)) > 0 }
+	for d := range b.Each(backlog.Search{Label: label, Among: s.Standings.All, Admit: admit, Accept: entitled}) {
+		claimants = append(claimants, d)
 		if len(claimants) == most {
 			break
 		}
@@ -232,7 +231,7 @@ func Stand(s *state.State, c *state.Claim) Standing {
 	d, sub := c.For, c.Pool.Subcluster
 	w := Work{State: s, Demand: d, Label: c.Pool.Label, homing: d.Homeless()}
 	unheard := s.Standings.Unheard.Has(sub.Index)
-	if w.eligible(s.Named([]string{sub.Name})).Empty() && !unheard {
+	if w.eligible(state.Only(sub.Index)).Empty() && !unheard {
 		return Void
 	}
 	standing := Ready

@@ -80,8 +80,7 @@ func (e editor) startAttempt(placed *events.AppPlaced, home *Subcluster) bool {
 			e.Standings.Outgrown.Add(sub.Index)
 		}
 	}
-	limit := app.MaxRuntime()
-	e.moveIn(home, &Run{Label: label, Started: e.Now, Limit: limit, Expected: app.Account.Estimate.Expects(limit), Untracked: !home.Feedback})
+	e.moveIn(home, &Run{Label: label, Started: e.Now, Limit: app.MaxRuntime(), Expected: app.Expected(), Untracked: !home.Feedback})
 	if app.Run.Untracked {
 		e.startClock()
 	}

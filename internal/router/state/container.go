@@ -55,6 +55,28 @@ func (a *App) Containers() (all []*Container) {
 	return all
 }
 
+// Spots yields the room that the application has on nodes.
+func (a *App) Spots(yield func(*Spot) bool) {
+	for d := range a.Demands() {
+		for _, part := range d.Parts {
+			if slices.ContainsFunc(part.Spots, func(spot *Spot) bool { return !yield(spot) }) {
+				return
+			}
+		}
+	}
+	a.Past().containers.Scan(func(_ string, c *Container) bool {
+		for c != nil && c.Spots(yield) {
+			c = c.namesake
+		}
+		return c == nil
+	})
+}
+
+// Spots yields the room that the container has on nodes, and reports whether it came to the end.
+func (c *Container) Spots(yield func(*Spot) bool) bool {
+	return c.Part == nil || yield(&c.Spot) && (c.StandIn == nil || yield(c.StandIn))
+}
+
 // Records counts the application's containers.
 func (a *App) Records() int { return a.Past().records }
 

@@ -16,42 +16,49 @@ type Estimate struct {
 // firstGuess is what is expected of work with no limit and no history.
 const firstGuess = time.Hour
 
-// Expects returns how long work with a limit, which may be 0 for none, should run. It never falls as the limit rises.
-func (e Estimate) Expects(limit time.Duration) time.Duration {
-	if e.Runs[0] == 0 {
-		return cmp.Or(limit, firstGuess)
+// Usual is how long an account's work usually runs, or 0 if that is not known.
+type Usual time.Duration
+
+// Usual returns the median of the known runs, so that one job that fails at once misleads nobody.
+func (e Estimate) Usual() Usual {
+	known := e.Runs[:]
+	if i := slices.Index(known, 0); i >= 0 {
+		known = known[:max(i, 1)]
 	}
-	usual := e.usual()
-	if limit == 0 {
-		return usual
-	}
-	// A limit says more about one job than the history does, unless it is far too generous.
-	return min(limit, generous*min(usual, Never/generous))
+	slices.Sort(known)
+	return Usual(known[len(known)/2])
 }
 
 // generous is how many times the usual run time a limit may be, and still be believed.
 const generous = 100
 
-// usual returns the median of the known runs, so that one job that fails at once misleads nobody.
-func (e Estimate) usual() time.Duration {
-	known := e.Runs[:]
-	if i := slices.Index(known, 0); i >= 0 {
-		known = known[:i]
+// Expects returns how long work with a limit, which may be 0 for none, should run. It never falls as the limit rises.
+func (u Usual) Expects(limit time.Duration) time.Duration {
+	switch {
+	case u == 0:
+		return cmp.Or(limit, firstGuess)
+	case limit == 0:
+		return time.Duration(u)
 	}
-	slices.Sort(known)
-	return known[len(known)/2]
+	// A limit says more about one job than the history does, unless it is far too generous.
+	return min(limit, generous*min(time.Duration(u), Never/generous))
 }
+
+// Expected returns how long an attempt that starts now should run.
+func (a *App) Expected() time.Duration { return a.Account.Estimate.Usual().Expects(a.MaxRuntime()) }
 
 // learn takes in how long an attempt that ran to its end took.
 func (e editor) learn() {
 	a, run := e.app.Account, e.app.Run
+	before := a.Estimate.Usual()
 	ran := max(e.Now-max(run.Started, run.Granted), time.Second)
 	copy(a.Estimate.Runs[1:], a.Estimate.Runs[:])
 	a.Estimate.Runs[0], a.Estimate.Seq = ran, e.Seq
 	e.Estimates[a.Key()] = a.Estimate
 	e.changes.Shares = append(e.changes.Shares, a.Shares...)
-	// Less may now be expected of its waiting work, which could then pass a reservation.
-	e.changes.Anything = e.changes.Anything || a.Held > 0 && len(e.Reservations) > 0
+	if before == 0 || a.Estimate.Usual() < before {
+		e.reconsiderReserved() // less is now expected of its waiting work
+	}
 	if len(e.Estimates) > e.Limits.Estimates+len(e.Accounts) {
 		e.forgetEstimates()
 	}

@@ -46,6 +46,17 @@ func (s *State) unlistReservation(r *Reservation) {
 	s.Reservations = slices.DeleteFunc(s.Reservations, func(other *Reservation) bool { return other == r })
 }
 
+// reconsiderReserved has waiting work looked at again wherever a reservation may have kept it out.
+func (s *State) reconsiderReserved() {
+	for _, r := range s.Reservations {
+		if r.Pool == nil {
+			s.changes.Anything = true
+		} else {
+			s.changes.Gains = appendNew(s.changes.Gains, r.Pool)
+		}
+	}
+}
+
 func (w *Waiter) promise(p facts.Promise) { w.promises().First = cmp.Or(w.promises().First, p.At) }
 
 // reserveRoom replaces the room that is kept for a waiting demand. A nil pool leaves none.

@@ -77,6 +77,17 @@ func (s *State) Round(size *room.Size, sub *Subcluster) *room.Size {
 	return s.Size(rounded)
 }
 
+// MostRounding returns no less than any subcluster adds to a size in rounding it up.
+func (s *State) MostRounding() (most resources.Vector) {
+	for _, sub := range s.Subclusters {
+		most = room.Raise(most, sub.step)
+	}
+	for i, step := range most {
+		most[i] = max(step-1, 0)
+	}
+	return most
+}
+
 // roundDown takes off, in place, what is too little for the subcluster to hand out.
 func (sub *Subcluster) roundDown(v resources.Vector) resources.Vector {
 	for i := range v {

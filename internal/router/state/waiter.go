@@ -109,7 +109,7 @@ func (e editor) wait(d *Demand, reason events.Reason) {
 		d.Waiter = &Waiter{Since: e.Now}
 		if e.learnSize(d) {
 			_, fraction := shares.Dominant(d.Size.Vector, e.Capacity)
-			seconds := uint64(e.app.Account.Estimate.Expects(e.app.MaxRuntime()) / time.Second)
+			seconds := uint64(e.app.Expected() / time.Second)
 			// In parts of 2^24, which tells a core from its neighbour in a million and leaves room for the rest.
 			d.Waiter.Work = min(max(fraction>>16, 1)*uint64(d.Gap()), 1<<36) * min(max(seconds, 1), 1<<27)
 		} else {
