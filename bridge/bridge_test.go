@@ -1,9 +1,11 @@
 package bridge_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,6 +19,7 @@ import (
 	"github.com/heddle-io/heddle/bridge"
 	"github.com/heddle-io/heddle/bridge/internal/rig"
 	"github.com/heddle-io/heddle/internal/events"
+	"github.com/heddle-io/heddle/internal/natsd/natstest"
 )
 
 func count(n int32) func(*events.AppSubmitted) { return func(s *events.AppSubmitted) { s.Count = n } }
@@ -336,6 +339,36 @@ func TestANewFederationMayUseOldNames(t *testing.T) {
 			r.AwaitOutcome("job", events.OutcomeSucceeded)
 		})
 	}
+}
+
+// losesAPull is a connection whose first pull goes astray, as one does that a server held when it died.
+type losesAPull struct {
+	net.Conn
+	lost atomic.Bool
+}
+
+func (c *losesAPull) Dial(network, address string) (_ net.Conn, err error) {
+	c.Conn, err = net.Dial(network, address)
+	return c, err
+}
+
+func (c *losesAPull) Write(p []byte) (int, error) {
+	if pull := []byte("$JS.API.CONSUMER.MSG.NEXT"); bytes.Contains(p, pull) && !c.lost.Swap(true) {
+		p = bytes.Replace(p, pull, []byte("nowhere.CONSUMER.MSG.NEXT"), 1)
+	}
+	return c.Conn.Write(p)
+}
+
+func TestALostPullIsMadeAgain(t *testing.T) {
+	r, m := newRig(t, node("n", 8))
+	nowhere, err := r.Heddle.Conn.SubscribeSync("nowhere.>")
+	r.Must(errors.Join(err, r.Heddle.Conn.Flush()))
+	r.BridgeDialer = &losesAPull{}
+	r.Start()
+	_, err = nowhere.NextMsg(natstest.Patience)
+	r.Must(err)
+	r.Submit("job", nil)
+	awaitStarts(r, m, "job", 1)
 }
 
 func TestTheLedgerIsGuarded(t *testing.T) {

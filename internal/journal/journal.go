@@ -121,6 +121,7 @@ type Extent struct {
 	First, Last     uint64
 	Bytes, MaxBytes int64     // MaxBytes is not positive when there is no limit
 	Created         time.Time // or restored
+	FirstTime       time.Time // the timestamp of First
 }
 
 // LogExtent asks the stream leader what the log holds.
@@ -139,7 +140,7 @@ func (j *Journal) extent(ctx context.Context, name string) (Extent, error) {
 		return Extent{}, err
 	}
 	info := stream.CachedInfo()
-	return Extent{info.State.FirstSeq, info.State.LastSeq, int64(info.State.Bytes), info.Config.MaxBytes, info.Created}, nil
+	return Extent{info.State.FirstSeq, info.State.LastSeq, int64(info.State.Bytes), info.Config.MaxBytes, info.Created, info.State.FirstTime}, nil
 }
 
 func (j *Journal) stream(ctx context.Context, name string) (stream jetstream.Stream, err error) {

@@ -16,7 +16,8 @@ func (w *Worker) noticeRestore(ctx context.Context, s *state, before time.Time) 
 	if w.options.StoredSince.After(since) {
 		since = w.options.StoredSince
 	}
-	if (before.IsZero() || since.Before(before)) && s.router.StoredSince(since, log.Last) {
+	// A clock that has stepped back makes the last tick look older than the stream, but not the first entry too.
+	if log.FirstTime.Before(since) && (before.IsZero() || since.Before(before)) && s.router.StoredSince(since, log.Last) {
 		w.log.Warn("the streams were restored from a backup; holding all work until the subclusters have said what they ran since", "restored", since)
 	}
 	return nil

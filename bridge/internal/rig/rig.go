@@ -38,6 +38,8 @@ type Rig struct {
 	Options bridge.Options
 	// Backend is called at each start of the bridge.
 	Backend func() bridge.Backend
+	// BridgeDialer, if set, makes the bridge's connection.
+	BridgeDialer nats.CustomDialer
 
 	worker   *worker.Worker
 	config   *config.Config
@@ -85,8 +87,9 @@ func (r *Rig) Must(err error) {
 }
 
 // Connect returns a new connection, for the caller to close.
-func (r *Rig) Connect() *client.Client {
-	c, err := client.Connect(client.Options{URL: r.NATS.URL()}, "test", nats.ReconnectWait(20*time.Millisecond), nats.Timeout(natstest.Patience))
+func (r *Rig) Connect(options ...nats.Option) *client.Client {
+	options = append(options, nats.ReconnectWait(20*time.Millisecond), nats.Timeout(natstest.Patience))
+	c, err := client.Connect(client.Options{URL: r.NATS.URL()}, "test", options...)
 	r.Must(err)
 	return c
 }
@@ -94,7 +97,7 @@ func (r *Rig) Connect() *client.Client {
 // Start starts the bridge.
 func (r *Rig) Start() {
 	ctx, cancel := context.WithCancel(context.Background())
-	heddle, backend, options, done := r.Connect(), r.Backend(), r.Options, make(chan error, 1)
+	heddle, backend, options, done := r.Connect(nats.SetCustomDialer(r.BridgeDialer)), r.Backend(), r.Options, make(chan error, 1)
 	r.mu.Lock()
 	r.cancel, r.done = cancel, done
 	r.mu.Unlock()
