@@ -77,10 +77,11 @@ func (st *story) wait(ctx context.Context) error {
 	st.say("3. What does not fit waits here, and is placed by the event that makes room.")
 	first, second := job("ml", "pretrain", "root.ml.llm", size(128, 16, 6), time.Second), job("ml", "finetune", "root.ml.llm", size(64, 8, 4), time.Minute)
 	first.Count = 2
-	if err := st.submit(ctx, first, second); err != nil || st.homes[second.App] != "" {
+	replaced := func(events.OutputData) bool { return st.homes[first.App] == "" && st.homes[second.App] != "" }
+	if err := st.submit(ctx, first, second); err != nil || replaced(nil) {
 		return err
 	}
-	return st.showUntil(ctx, func(events.OutputData) bool { return st.homes[second.App] != "" })
+	return st.showUntil(ctx, replaced)
 }
 
 func (st *story) split(ctx context.Context) error {
@@ -197,6 +198,8 @@ func (st *story) show(event client.Event) error {
 		delete(st.homes, d.App)
 	case *events.ContainersRequested:
 		routine = !slices.ContainsFunc(d.Asks, func(ask events.RequestedAsk) bool { return ask.ID != 0 })
+	case *events.ContainersReleased:
+		routine = d.Reason == events.ReasonOldAttempt // the answer to a late report; the order to stop was shown
 	case *events.ContainersMatched, *events.ConfigChanged:
 		routine = true
 	}
