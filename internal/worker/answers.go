@@ -66,6 +66,9 @@ func (q *queries) desired(ctx context.Context, subcluster string, m *nats.Msg) (
 	if err != nil {
 		return nil, err
 	}
+	if !q.leads() { // the subcluster would take it that there has been no restore
+		return nil, q.w.unavailable()
+	}
 	page, err := inspect(ctx, q.w, func(r *router.Router) events.DesiredPage { return r.Desired(subcluster, query) })
 	if err != nil {
 		return nil, err

@@ -22,3 +22,10 @@ func (w *Worker) noticeRestore(ctx context.Context, s *state, before time.Time) 
 	}
 	return nil
 }
+
+// leads reports whether the worker has led for long enough to have noticed a restore.
+func (q *queries) leads() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.purposes&forLeading != 0
+}

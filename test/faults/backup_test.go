@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -104,7 +105,13 @@ func (b *backup) upload(nc *nats.Conn, stream string) error {
 		return err
 	}
 	for _, chunk := range append(slices.Collect(slices.Chunk(b.archive, 64<<10)), nil) {
-		if err := call(nc, upload.Subject, chunk, new(struct{})); err != nil {
+		// The upload's subscription may not have reached this server yet.
+		for began := time.Now(); time.Since(began) < answerWithin; time.Sleep(10 * time.Millisecond) {
+			if err = call(nc, upload.Subject, chunk, new(struct{})); !errors.Is(err, nats.ErrNoResponders) {
+				break
+			}
+		}
+		if err != nil {
 			return err
 		}
 	}
