@@ -135,7 +135,7 @@ func (sel *selection) addClosed(s *state.State) {
 			if !selectsName(q, e.App, e.Queue) || !matches(q.State, e.State()) || !matches(q.Outcome, e.Outcome) || !matches(q.Subcluster, e.Subcluster) {
 				continue
 			}
-			if latest, ok := s.Closed.Get(piece[i].Key); ok && latest.Seq == closed.Seq { // else it has been run again
+			if latest, ok := s.Closed.Get(piece[i].Key); ok && latest == *closed { // else it has been replaced
 				sel.add(listed{seq: closed.Seq, closed: *closed})
 			}
 		}

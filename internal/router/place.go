@@ -142,9 +142,6 @@ func rejects(v *rules.Verdict) bool {
 	return v.Final || app.Policy().Hold == 0 && !patient && (app.Attempt == 0 || app.Past().Retired != app.Attempt)
 }
 
-// roomReasons take turns with every placement, so they count as one.
-var roomReasons = state.ReasonsOf(events.ReasonNoCapacity, events.ReasonQuota)
-
 // isNews reports whether a demand's tenant has yet to be given a verdict's reason. Each is given once in a wait,
 // so a subcluster that comes and goes does not repeat it for all that waits.
 func isNews(v *rules.Verdict) bool {
@@ -153,7 +150,7 @@ func isNews(v *rules.Verdict) bool {
 	case w == nil:
 		return true
 	case rules.AwaitsRoom(v.Reason):
-		return w.Told&roomReasons == 0
+		return w.Told&state.RoomReasons == 0
 	}
 	return w.Told&state.ReasonsOf(v.Reason) == 0 && v.Reason != events.ReasonStaleView && v.State.Parked(v.Demand) == ""
 }

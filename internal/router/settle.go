@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/heddle-io/heddle/internal/events"
+	"github.com/heddle-io/heddle/internal/router/backlog"
 	"github.com/heddle-io/heddle/internal/router/facts"
 	"github.com/heddle-io/heddle/internal/router/rules"
 	"github.com/heddle-io/heddle/internal/router/state"
@@ -116,7 +117,7 @@ func (t *step) review() (from uint64) {
 	s := t.state
 	var due []*state.Demand
 	many := s.ReviewFrom != 0
-	for d, waiters := range t.backlog.Classes {
+	for d, waiters := range t.backlog.Classes(rules.StillAwaitRoom(s)) {
 		if many {
 			break
 		}
@@ -156,7 +157,7 @@ func (t *step) review() (from uint64) {
 
 // hasNews reports whether a waiting demand is to be rejected, or told of a new reason.
 func (t *step) hasNews(d *state.Demand) bool {
-	if t.state.Parked(d) != "" || d.Waiter.Told&roomReasons != 0 && rules.StillAwaitsRoom(t.state, d) {
+	if t.state.Parked(d) != "" {
 		return false
 	}
 	v := rules.Evaluate(t.state, d)
@@ -184,12 +185,14 @@ func (t *step) reserve() {
 
 func (t *step) reserveAnew() {
 	for _, label := range t.backlog.Labels() {
-		for !t.full() {
-			reserved := rules.Reserve(t.state, t.backlog, label)
-			if reserved == nil {
-				break
+		for _, next := range [...]func(*state.State, *backlog.Backlog, string) facts.Fact{rules.ReserveQuota, rules.ReserveRoom} {
+			for !t.full() {
+				reserved := next(t.state, t.backlog, label)
+				if reserved == nil {
+					break
+				}
+				t.fact(reserved)
 			}
-			t.fact(reserved)
 		}
 	}
 }

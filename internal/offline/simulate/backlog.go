@@ -3,11 +3,11 @@ package simulate
 import (
 	"cmp"
 	"iter"
-	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/heddle-io/heddle/internal/resources"
+	"github.com/heddle-io/heddle/internal/router/tree"
 )
 
 // demand is what a job needs, or the least that any of several jobs needs of each thing.
@@ -42,39 +42,40 @@ func (d *demand) lowerTo(other *demand) {
 	d.count, d.limit = min(d.count, other.count), min(d.limit, other.limit)
 }
 
-// backlog is waiting jobs, in a treap ordered by size. Each branch knows the least demand and the first
-// arrival below it, so a search for the oldest job that fits passes over nearly all that do not.
+// backlog is waiting jobs, ordered by size. Each branch knows the least demand and the first arrival below it, so a
+// search for the oldest job that fits passes over nearly all that do not.
 type backlog struct {
-	root     *waiter
+	tree.Tree[*waiter]
 	arrivals int
-	chance   rand.PCG // shapes the tree, and changes no result
 }
 
 type waiter struct {
+	tree.Links[*waiter]
 	run     *run
 	demand  demand
 	arrival int
 
-	weight   uint64 // no less than its children's
-	children [2]*waiter
-	least    demand
-	first    int
+	least demand
+	first int
 }
 
 func (b *backlog) add(r *run) {
 	b.arrivals++
-	r.waiter = &waiter{run: r, demand: demandOf(r), arrival: b.arrivals, weight: b.chance.Uint64()}
-	b.root = b.root.with(r.waiter)
+	r.waiter = &waiter{run: r, demand: demandOf(r), arrival: b.arrivals}
+	b.Insert(r.waiter)
 }
 
-func (b *backlog) remove(r *run) { b.root, r.waiter = b.root.without(r.waiter), nil }
+func (b *backlog) remove(r *run) {
+	b.Remove(r.waiter)
+	r.waiter = nil
+}
 
 // fitting visits, again and again, the oldest job whose demand passes a test; the caller removes it or stops.
 // The test must pass any demand that is less than one that it passes.
 func (b *backlog) fitting(fits func(*demand) bool) iter.Seq[*run] {
 	return func(yield func(*run) bool) {
 		for {
-			oldest := b.root.search(fits, nil)
+			oldest := b.Root.search(fits, nil)
 			if oldest == nil || !yield(oldest.run) {
 				return
 			}
@@ -89,69 +90,25 @@ func (w *waiter) search(fits func(*demand) bool, best *waiter) *waiter {
 	if (best == nil || w.arrival < best.arrival) && fits(&w.demand) {
 		best = w
 	}
-	older, younger := w.children[0], w.children[1]
+	older, younger := w.Left, w.Right
 	if older != nil && younger != nil && younger.first < older.first {
 		older, younger = younger, older
 	}
 	return younger.search(fits, older.search(fits, best))
 }
 
-// side is the child under which another waiter belongs.
-func (w *waiter) side(other *waiter) int {
-	if cmp.Or(other.demand.compare(&w.demand), other.arrival-w.arrival) < 0 {
-		return 0
-	}
-	return 1
+func (w *waiter) Before(other *waiter) bool {
+	return cmp.Or(w.demand.compare(&other.demand), w.arrival-other.arrival) < 0
 }
 
-// with adds a waiter to a branch, and returns the branch's new top.
-func (w *waiter) with(added *waiter) *waiter {
-	if w == nil {
-		return added.summed()
-	}
-	side := w.side(added)
-	child := w.children[side].with(added)
-	if child.weight <= w.weight {
-		w.children[side] = child
-		return w.summed()
-	}
-	w.children[side] = child.children[1-side]
-	child.children[1-side] = w.summed()
-	return child.summed()
-}
-
-func (w *waiter) without(removed *waiter) *waiter {
-	if w == removed {
-		return join(w.children[0], w.children[1])
-	}
-	side := w.side(removed)
-	w.children[side] = w.children[side].without(removed)
-	return w.summed()
-}
-
-// join makes one branch of two, of which all of the first come before all of the second.
-func join(a, b *waiter) *waiter {
-	switch {
-	case a == nil || b == nil:
-		return cmp.Or(a, b)
-	case a.weight > b.weight:
-		a.children[1] = join(a.children[1], b)
-		return a.summed()
-	}
-	b.children[0] = join(a, b.children[0])
-	return b.summed()
-}
-
-// summed brings least and first up to date with the children.
-func (w *waiter) summed() *waiter {
+func (w *waiter) Sum() {
 	own := &w.demand
 	w.least = demand{append(w.least.each[:0], own.each...), append(w.least.total[:0], own.total...), own.count, own.limit}
 	w.first = w.arrival
-	for _, child := range w.children {
+	for _, child := range [...]*waiter{w.Left, w.Right} {
 		if child != nil {
 			w.least.lowerTo(&child.least)
 			w.first = min(w.first, child.first)
 		}
 	}
-	return w
 }

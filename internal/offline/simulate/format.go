@@ -35,14 +35,6 @@ func Warnings(results []*Result) []string {
 	return warnings
 }
 
-// waitOf keeps the wait of no jobs from reading as no wait.
-func waitOf(jobs int, waitS float64) string {
-	if jobs == 0 {
-		return "-"
-	}
-	return seconds(waitS)
-}
-
 func seconds(value float64) string { return decimal(value) + " s" }
 
 // decimal keeps a tenth where that is a hundredth of the value or more.

@@ -73,19 +73,18 @@ func WriteReport(w io.Writer, trace *Trace, results []*Result) error {
 	}{
 		trace, nodes, Comparison(results), Notes(results), detailsOf(results), slices.Concat(trace.Warnings, Warnings(results)),
 		[]bars{
-			waitBars("Mean wait", results, func(r *Result) (int, float64) { return r.Ran, r.MeanS }),
-			waitBars("99th percentile of the wait", results, func(r *Result) (int, float64) { return r.Ran, r.P99S }),
+			waitBars("Mean wait", results, meanWait),
+			waitBars("99th percentile of the wait", results, p99Wait),
 		},
 		[]chart{tailChart(results), sizeChart(results), utilisationChart(results), waitingChart(results)},
 	})
 }
 
-func waitBars(title string, results []*Result, figure func(*Result) (jobs int, waitS float64)) bars {
-	longest := greatest(results, func(r *Result) float64 { _, wait := figure(r); return wait })
+func waitBars(title string, results []*Result, f figure) bars {
+	longest := greatest(results, func(r *Result) float64 { return f.of(r.Waits) })
 	group := bars{Title: title}
 	for _, r := range results {
-		jobs, wait := figure(r)
-		group.Bars = append(group.Bars, bar{r.Name, waitOf(jobs, wait), math.Round(1000*wait/max(longest, 1e-9)) / 10})
+		group.Bars = append(group.Bars, bar{r.Name, f.text(r.Waits), math.Round(1000*f.of(r.Waits)/max(longest, 1e-9)) / 10})
 	}
 	return group
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/heddle-io/heddle/internal/events"
 	"github.com/heddle-io/heddle/internal/offline"
 	"github.com/heddle-io/heddle/internal/resources"
+	"github.com/heddle-io/heddle/internal/router/tree"
 )
 
 // Scenario is one way to route a trace.
@@ -93,7 +94,7 @@ type simulation struct {
 	runs      []run // in order of submission
 	submitted int
 	resolved  int // jobs in a last phase
-	endings   queue[ending]
+	endings   tree.Heap[ending]
 	stints    []stint
 
 	now time.Duration
@@ -146,7 +147,7 @@ func Run(ctx context.Context, trace *Trace, scenario Scenario, progress func(job
 
 func newSimulation(trace *Trace, scenario Scenario) (*simulation, error) {
 	s := &simulation{Scenario: scenario, byName: make(map[string]*cluster), runs: make([]run, len(trace.Jobs))}
-	s.endings.before = func(a, b ending) bool {
+	s.endings.Before = func(a, b *ending) bool {
 		return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.run.job.line, b.run.job.line)) < 0
 	}
 	for i := range trace.Jobs {
@@ -202,11 +203,11 @@ func (s *simulation) nextJobEvent() time.Duration {
 }
 
 func (s *simulation) nextEnd() time.Duration {
-	for s.endings.Len() > 0 {
-		if next := s.endings.items[0]; next.run.phase == running && next.run.starts == next.start {
+	for len(s.endings.Items) > 0 {
+		if next := s.endings.Items[0]; next.run.phase == running && next.run.starts == next.start {
 			return next.at
 		}
-		s.endings.pop()
+		s.endings.Pop()
 	}
 	return never
 }
@@ -224,7 +225,7 @@ func (s *simulation) arrivals(yield func(*run) bool) {
 // ends visits the running jobs whose time is up. The caller must finish each.
 func (s *simulation) ends(yield func(*run) bool) {
 	for s.nextEnd() <= s.now {
-		if !yield(s.endings.pop().run) {
+		if !yield(s.endings.Pop().run) {
 			return
 		}
 	}
@@ -235,7 +236,7 @@ func (s *simulation) start(r *run, shares []share, length time.Duration) {
 	r.phase, r.shares, r.start = running, shares, s.now
 	r.starts++
 	r.partition.use(r, 1)
-	s.endings.push(ending{r, r.starts, s.now + min(length, offline.MaxSpan+1-s.now)}) // the clock stops before it could overflow
+	s.endings.Push(ending{r, r.starts, s.now + min(length, offline.MaxSpan+1-s.now)}) // the clock stops before it could overflow
 }
 
 // move takes a job that is not yet over out of its subcluster, if it is in one, and into a phase. One that

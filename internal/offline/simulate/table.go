@@ -36,12 +36,15 @@ type figure struct {
 	format  func(float64) string
 }
 
-var figures = []figure{
-	{"mean wait", func(w Waits) float64 { return w.MeanS }, seconds},
-	{"p99 wait", func(w Waits) float64 { return w.P99S }, seconds},
-	{"longest wait", func(w Waits) float64 { return w.MaxS }, seconds},
-	{"slowdown", func(w Waits) float64 { return w.SlowdownMean }, factor},
-}
+var (
+	meanWait = figure{"mean wait", func(w Waits) float64 { return w.MeanS }, seconds}
+	p99Wait  = figure{"p99 wait", func(w Waits) float64 { return w.P99S }, seconds}
+	figures  = []figure{
+		meanWait, p99Wait,
+		{"longest wait", func(w Waits) float64 { return w.MaxS }, seconds},
+		{"slowdown", func(w Waits) float64 { return w.SlowdownMean }, factor},
+	}
+)
 
 func (f figure) text(w Waits) string {
 	if w.Ran == 0 {
@@ -58,7 +61,7 @@ func Comparison(results []*Result) []Table {
 	for _, f := range figures {
 		waits.compare(f, results, func(r *Result) Waits { return r.Waits })
 	}
-	largest := figures[0]
+	largest := meanWait
 	largest.heading = "mean, " + results[0].Largest.Size
 	waits.compare(largest, results, func(r *Result) Waits { return r.Largest.Waits })
 

@@ -32,6 +32,7 @@ type Backlog struct {
 	lines   map[*state.Account]*Line
 	classes map[classKey]*class
 	located map[*class]bool           // those whose labels or subclusters depend on what names lead to
+	unsized map[*class]bool           // those that name a type which is not known, and so hang nowhere
 	made    btree.Map[uint64, *class] // by serial
 	serial  uint64
 	sampled int
@@ -90,7 +91,8 @@ type Line struct {
 func New(s *state.State, where func(*state.Demand) state.Set) *Backlog {
 	return &Backlog{
 		state: s, where: where, entries: map[*state.Demand]*entry{}, lines: map[*state.Account]*Line{},
-		classes: map[classKey]*class{}, located: map[*class]bool{}, lanes: map[string]*lane{}, groups: map[*shares.Share]*group{},
+		classes: map[classKey]*class{}, located: map[*class]bool{}, unsized: map[*class]bool{},
+		lanes: map[string]*lane{}, groups: map[*shares.Share]*group{},
 		alarms: newMoments(), expiring: newMoments(), asks: newMoments(),
 	}
 }
@@ -228,10 +230,8 @@ func (b *Backlog) relist(d *state.Demand) {
 	e.line, e.size, e.gap, e.turn, e.paused = line, d.Size, int32(d.Gap()), turnOf(b.state, d), d.App.Paused
 	line.entries.Load(e)
 	line.count(e, 1)
-	b.dues.Load(state.Later(e.turn.age, d.App.Policy().OvertakeLimit))
-	parked := b.state.Parked(d) != ""
-	b.setTimes(e, times{b.nextAlarm(d), expiry(d, parked), askedAt(d, parked)})
-	if !parked {
+	b.schedule(e)
+	if b.state.Parked(d) == "" {
 		b.classify(e)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"container/heap"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -85,6 +86,7 @@ type classKey struct {
 	count    int32
 	priority int32
 	told     state.Reasons
+	bound    bool // it keeps to certain nodes or racks
 }
 
 func (b *Backlog) keyOf(e *entry) classKey {
@@ -102,6 +104,7 @@ func (b *Backlog) keyOf(e *entry) classKey {
 	if patient := b.state.Patient(app); patient || w.Strict() {
 		places, key.rest = w.Places, fmt.Sprint(patient, w.Short, w.Nodes)
 	}
+	key.bound = places != nil || w.OneRack
 	if len(places)+len(w.Labels)+len(w.Blacklist) > 0 || w.OneRack || app.Life != nil || app.Attempt > 0 || d.Detail != nil {
 		var refused []string
 		for _, refusal := range app.Past().Refused {
@@ -159,6 +162,7 @@ func (c *class) count(n int) {
 func (b *Backlog) hang(c *class) {
 	first := c.first()
 	if first.size == nil {
+		b.unsized[c] = true
 		return
 	}
 	c.cell = cell{need: needOf(first, &c.key, b.where(first.demand)), class: c}
@@ -179,6 +183,7 @@ func (b *Backlog) unhang(c *class) {
 	}
 	c.leaves = nil
 	delete(b.located, c)
+	delete(b.unsized, c)
 }
 
 func (b *Backlog) firstChanged(c *class) {
@@ -202,9 +207,31 @@ func (b *Backlog) relocate() {
 	}
 }
 
-// Classes yields the first waiter of each class, and the class's size, in an order that no decision may go by.
-func (b *Backlog) Classes(yield func(*state.Demand, int) bool) {
-	b.made.Scan(func(_ uint64, c *class) bool { return yield(c.first().demand, len(c.waiters)) })
+// Classes yields the first waiter of each class, and the class's size, in no order. It leaves out the work of any
+// need that passes a test.
+func (b *Backlog) Classes(leaveOut func(account *state.Account, label string, need *Need) bool) iter.Seq2[*state.Demand, int] {
+	return func(yield func(*state.Demand, int) bool) {
+		var visit func(*group, *cell) bool
+		visit = func(leaf *group, c *cell) bool {
+			switch {
+			case c == nil || leaveOut(leaf.line.Account, leaf.lane.label, &c.need):
+				return true
+			case c.class != nil:
+				return c.class.leaves[0] != leaf || yield(c.class.first().demand, len(c.class.waiters))
+			}
+			return visit(leaf, c.halves[0]) && visit(leaf, c.halves[1])
+		}
+		for c := range b.unsized {
+			if !yield(c.first().demand, len(c.waiters)) {
+				return
+			}
+		}
+		for _, line := range b.lines {
+			if slices.ContainsFunc(line.leaves, func(leaf *group) bool { return !visit(leaf, leaf.classes) }) {
+				return
+			}
+		}
+	}
 }
 
 // Sample returns the first waiters of the n newest classes, and of n others that differ from call to call.

@@ -151,7 +151,7 @@ func (b *Backlog) touchAll(g *group) {
 
 // regroup hangs the lines in a new share tree, and lists anew those whose order or timers have changed.
 func (b *Backlog) regroup() {
-	b.lanes, b.groups, b.awake = map[string]*lane{}, map[*shares.Share]*group{}, nil
+	b.lanes, b.groups, b.awake = map[string]*lane{}, make(map[*shares.Share]*group, len(b.groups)), nil
 	var changed []*state.Demand
 	for _, line := range b.lines {
 		line.leaves = slices.DeleteFunc(line.leaves, func(leaf *group) bool { return leaf.classes == nil })
@@ -162,9 +162,14 @@ func (b *Backlog) regroup() {
 		}
 		old, now := line.policy, line.Account.Entry.Policy
 		line.policy = now
-		if old.Order != now.Order || old.Hold != now.Hold || old.OvertakeLimit != now.OvertakeLimit || old.DefaultRuntime != now.DefaultRuntime || old.MaxRuntime != now.MaxRuntime || !maps.Equal(old.Overflow, now.Overflow) {
+		switch {
+		case old.Order != now.Order || old.DefaultRuntime != now.DefaultRuntime || old.MaxRuntime != now.MaxRuntime:
 			for _, e := range line.entries.Items() {
 				changed = append(changed, e.demand)
+			}
+		case old.Hold != now.Hold || old.OvertakeLimit != now.OvertakeLimit || !maps.Equal(old.Overflow, now.Overflow):
+			for _, e := range line.entries.Items() {
+				b.schedule(e)
 			}
 		}
 	}

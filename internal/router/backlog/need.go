@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/heddle-io/heddle/internal/config"
+	"github.com/heddle-io/heddle/internal/events"
 	"github.com/heddle-io/heddle/internal/resources"
 	"github.com/heddle-io/heddle/internal/router/room"
 	"github.com/heddle-io/heddle/internal/router/state"
@@ -15,18 +16,20 @@ type Need struct {
 	Where       state.Set        // the subclusters that any of it might use
 	Count       int32
 
-	// Most and MostCount are the greatest Total and Count. What can give that much can take any of it.
-	MostCount int32
-	Most      resources.Vector
+	// What has room for MostCount of MostSize can take any of the work, which shuns MostShunned subclusters at most.
+	MostCount   int32
+	MostSize    resources.Vector
+	MostShunned int16
+	Particular  bool // some is an ask, keeps to certain nodes, or has not been told that it waits for room
+	Regardless  bool // some is routed regardless of room
+	unlimited   bool // some has no max_runtime
 
 	Expected time.Duration // the shortest run; 0 for an ask, which ends with its application
 	Limit    time.Duration // the shortest max_runtime, or Never
 	Due      time.Duration // when the first becomes overdue
 
-	first      turn // the earliest turn
-	eldest     seniority
-	Regardless bool // some is routed regardless of room
-	unlimited  bool // some has no max_runtime
+	first  turn // the earliest turn
+	eldest seniority
 }
 
 // Priority returns the highest priority.
@@ -36,15 +39,15 @@ func (n *Need) Priority() int32 { return n.first.priority }
 func (n *Need) Age() time.Duration { return n.eldest.age }
 
 func (n *Need) set(to *Need) {
-	size, total, most := append(n.Size[:0], to.Size...), append(n.Total[:0], to.Total...), append(n.Most[:0], to.Most...)
+	size, total, most := append(n.Size[:0], to.Size...), append(n.Total[:0], to.Total...), append(n.MostSize[:0], to.MostSize...)
 	*n = *to
-	n.Size, n.Total, n.Most = size, total, most
+	n.Size, n.Total, n.MostSize = size, total, most
 }
 
 func (n *Need) join(m *Need) {
 	n.Size, n.Total, n.Count = room.Lower(n.Size, m.Size), room.Lower(n.Total, m.Total), min(n.Count, m.Count)
-	n.Most, n.MostCount = room.Raise(n.Most, m.Most), max(n.MostCount, m.MostCount)
-	n.Where, n.Regardless, n.unlimited = n.Where.Union(m.Where), n.Regardless || m.Regardless, n.unlimited || m.unlimited
+	n.MostSize, n.MostCount, n.MostShunned = room.Raise(n.MostSize, m.MostSize), max(n.MostCount, m.MostCount), max(n.MostShunned, m.MostShunned)
+	n.Where, n.Particular, n.Regardless, n.unlimited = n.Where.Union(m.Where), n.Particular || m.Particular, n.Regardless || m.Regardless, n.unlimited || m.unlimited
 	n.Expected, n.Limit, n.Due = min(n.Expected, m.Expected), min(n.Limit, m.Limit), min(n.Due, m.Due)
 	if m.first.compare(&n.first) < 0 {
 		n.first = m.first
@@ -77,8 +80,10 @@ func needOf(e *entry, key *classKey, where state.Set) Need {
 		total = room.Add(nil, total, int64(key.count))
 	}
 	need := Need{
-		Size: e.size.Vector, Total: total, Most: total, Count: key.count, MostCount: key.count,
-		Where: where, Limit: key.limit, first: e.turn, eldest: e.turn.seniority,
+		Size: e.size.Vector, Total: total, Count: key.count, Where: where,
+		MostSize: e.size.Vector, MostCount: key.count, MostShunned: int16(events.MaxSubclusters - where.Len()),
+		Particular: key.ask != nil || key.bound || key.told&state.RoomReasons == 0,
+		Limit:      key.limit, first: e.turn, eldest: e.turn.seniority,
 	}
 	if key.ask != nil {
 		need.Limit = 0

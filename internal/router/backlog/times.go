@@ -10,6 +10,14 @@ import (
 
 var noTimes = times{state.Never, state.Never, state.Never}
 
+// schedule lists the times that matter to an entry.
+func (b *Backlog) schedule(e *entry) {
+	d := e.demand
+	parked := b.state.Parked(d) != ""
+	b.dues.Load(state.Later(e.turn.age, d.App.Policy().OvertakeLimit))
+	b.setTimes(e, times{b.nextAlarm(d), expiry(d, parked), askedAt(d, parked)})
+}
+
 func (b *Backlog) setTimes(e *entry, now times) {
 	if e.times == nil && now == noTimes {
 		return

@@ -217,7 +217,9 @@ func (r *Room) Holds(need resources.Vector, limit int64, reach Reach) int64 {
 
 func (r *Room) onNodes(need resources.Vector, limit int64, reach Reach) (n int64) {
 	for _, root := range r.trees(reach) {
-		n += root.holds(need, limit-n)
+		if root != nil {
+			n += root.holds(need, limit-n)
+		}
 	}
 	return n + r.Summary.Holds(need, limit-n)
 }

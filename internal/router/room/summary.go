@@ -43,11 +43,11 @@ func (s *Summary) Holds(need resources.Vector, limit int64) int64 {
 	if limit <= 0 || len(s.runs) == 0 {
 		return 0
 	}
-	n := s.bins.Root.holds(need, limit)
+	var n int64
 	for i := len(s.runs) - 1; i >= 0 && n < limit; i-- {
 		n += min(HowMany(need, s.runs[i].Each), limit) * s.runs[i].Nodes
 	}
-	return min(n, limit)
+	return min(n+s.bins.Root.holds(need, limit-n), limit)
 }
 
 // Largest returns the most of a resource that a node is known to have free.

@@ -36,12 +36,9 @@ func StrictAt(d *state.Demand) time.Duration {
 	return state.Never
 }
 
-// Reserve returns the next reservation to make for overdue work that waits for a label, or nil. A pool or a
-// quota is kept for one demand at a time.
-func Reserve(s *state.State, b *backlog.Backlog, label string) facts.Fact {
-	if reserved := reserveQuota(s, b, label); reserved != nil {
-		return reserved
-	}
+// ReserveRoom returns the next reservation to make for overdue work that waits for a label, or nil. A pool is kept
+// for one demand at a time.
+func ReserveRoom(s *state.State, b *backlog.Backlog, label string) facts.Fact {
 	vacant, kept := vacantPools(s, label), 0
 	for _, r := range s.Reservations {
 		if r.Pool != nil && r.Pool.Label == label {

@@ -116,7 +116,7 @@ func (v *Verdict) willGetQuota() bool {
 		for _, account := range v.State.Accounts {
 			for app := range account.Running {
 				if e.Quota != nil && account.Entry.Under(e) && !willEnd(v.State, app) {
-					stays = room.Add(stays, usage(app), 1)
+					stays = usage(stays, app)
 				}
 			}
 		}

@@ -115,7 +115,7 @@ func (w Work) holdsWhenEmpty(pool *state.Pool) int64 {
 // prefers the nodes among some places, and else those that the containers fit best.
 func (w Work) Pack(sub *state.Subcluster, n int64, places []state.Place) (plan events.Plan, rack string) {
 	pool := sub.Pool(w.Label)
-	if pool == nil || n <= 0 || !w.Demand.App.Policy().Fit {
+	if pool == nil || n <= 0 || !w.Demand.App.Policy().Fit || pool.Summed == pool.Known && !w.bound() {
 		return nil, ""
 	}
 	size := w.SizeOn(sub).Vector

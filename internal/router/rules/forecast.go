@@ -149,15 +149,17 @@ func (w Work) whenFree(sub *state.Subcluster, areas []area) (time.Duration, []fa
 // keep chooses the nodes for n containers. Those that are busy now come first, which leaves most room for other
 // work meanwhile.
 func keep(futures []future, n int64) (spots []facts.Spot) {
-	slices.SortFunc(futures, func(a, b future) int {
-		if a.now != b.now {
-			return cmp.Compare(a.now, b.now)
+	busiest := tree.Heap[future]{Items: futures, Before: func(a, b *future) bool {
+		if order := cmp.Or(cmp.Compare(a.now, b.now), room.CompareSizes(a.free, b.free)); order != 0 {
+			return order < 0
 		}
-		return cmp.Or(room.CompareSizes(a.free, b.free), cmp.Compare(a.node.Node, b.node.Node))
-	})
-	for ; n > 0; futures = futures[1:] {
-		here := min(futures[0].then, n)
-		spots, n = append(spots, facts.Spot{Node: futures[0].node.Node, Containers: int32(here)}), n-here
+		return a.node.Node < b.node.Node
+	}}
+	busiest.Order()
+	for n > 0 {
+		next := busiest.Pop()
+		here := min(next.then, n)
+		spots, n = append(spots, facts.Spot{Node: next.node.Node, Containers: int32(here)}), n-here
 	}
 	return spots
 }
@@ -237,5 +239,5 @@ func whenWithin(s *state.State, entry *shares.Entry, size resources.Vector, coun
 		}
 	}
 	w, used := Work{State: s, Demand: &state.Demand{}}, slices.Clone(entry.Used)
-	return w.play(running, func(app *state.App) { used = room.Add(used, usage(app), -1) }, func() bool { return shares.Within(entry.Quota, used, size) >= count })
+	return w.play(running, func(app *state.App) { used = room.Add(used, usage(nil, app), -1) }, func() bool { return shares.Within(entry.Quota, used, size) >= count })
 }

@@ -3,13 +3,11 @@ package rules
 import (
 	"cmp"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
 	"github.com/tidwall/btree"
 
-	"github.com/heddle-io/heddle/internal/config"
 	"github.com/heddle-io/heddle/internal/events"
 	"github.com/heddle-io/heddle/internal/resources"
 	"github.com/heddle-io/heddle/internal/router/facts"
@@ -37,97 +35,6 @@ type hunt struct {
 	taken   map[Victim]bool
 	gone    map[*shares.Entry]resources.Vector // what the victims use
 	ofApp   map[*state.App]resources.Vector
-}
-
-// cost orders sets of victims: those of the entries that are furthest above their guarantee, then of the lowest
-// priority, then those that lose least work.
-type cost struct {
-	above    uint64
-	priority int64
-	lost     uint64
-	victims  int
-}
-
-var noCost = cost{above: math.MaxUint64, priority: math.MinInt64}
-
-func (c cost) plus(d cost) cost {
-	return cost{min(c.above, d.above), max(c.priority, d.priority), c.lost + min(d.lost, math.MaxUint64-c.lost), c.victims + d.victims}
-}
-
-func (c cost) compare(d cost) int {
-	return cmp.Or(cmp.Compare(d.above, c.above), cmp.Compare(c.priority, d.priority), cmp.Compare(c.lost, d.lost), cmp.Compare(c.victims, d.victims))
-}
-
-// began returns when an attempt began to run, or was placed if it has yet to.
-func began(app *state.App) time.Duration { return max(app.Run.Started, app.Run.Granted) }
-
-// mayStop reports whether the claimant's right reaches an application at all.
-func (h *hunt) mayStop(app *state.App) bool {
-	claimant := h.Demand.App
-	if app == claimant || app.Phase == state.Stopping || h.State.Now < state.Later(began(app), app.Policy().MinRuntime) {
-		return false
-	}
-	switch h.reason {
-	case events.ReasonPriority:
-		return app.Account.Entry == h.entry && app.Priority < claimant.Priority
-	case events.ReasonDeadlock:
-		// One that may preempt the claimant would only take the room back.
-		outranks := app.Account.Entry == claimant.Account.Entry && app.Policy().Preempt == config.PreemptPriority && app.Priority > claimant.Priority
-		return app.Account.Tenant == claimant.Account.Tenant && app.Seq > claimant.Seq && app.Stuck() && !outranks
-	}
-	return !app.Account.Entry.Under(h.entry)
-}
-
-func (h *hunt) reaches(account *state.Account) bool {
-	switch h.reason {
-	case events.ReasonPriority:
-		return account.Entry == h.entry
-	case events.ReasonDeadlock:
-		return account.Tenant == h.Demand.App.Account.Tenant
-	}
-	for e := account.Entry; !h.entry.Under(e); e = e.Parent {
-		if e.Guarantee != nil && e.Borrowed(e.Used).IsZero() && !h.usesUnguaranteed(e, e.Used) {
-			return false
-		}
-	}
-	return !account.Entry.Under(h.entry)
-}
-
-// usesUnguaranteed reports whether some use includes a type that the claimant is guaranteed and an entry is not.
-func (h *hunt) usesUnguaranteed(e *shares.Entry, used resources.Vector) bool {
-	for i, least := range h.entry.Guarantee {
-		if least != shares.Unlimited && used.At(i) > 0 && (i >= len(e.Guarantee) || e.Guarantee[i] == shares.Unlimited) {
-			return true
-		}
-	}
-	return false
-}
-
-func stoppable(sub *state.Subcluster) bool { return sub.Feedback && sub.Usable() }
-
-// victimOf returns what must be stopped to free a spot, if that may be. An ask's containers go one by one, and
-// only once they have been granted.
-func (h *hunt) victimOf(spot *state.Spot) (Victim, bool) {
-	if spot.Part == nil || spot.Leaving() {
-		return Victim{}, false
-	}
-	app := spot.Part.Demand.App
-	switch {
-	case !h.mayStop(app):
-		return Victim{}, false
-	case spot.Part.Demand.ID != 0 && spot.Container != nil:
-		return Victim{app, spot.Container}, stoppable(spot.Part.Subcluster())
-	}
-	return Victim{App: app}, stoppable(app.Home) && !slices.ContainsFunc(app.Past().Away, func(sub *state.Subcluster) bool { return !stoppable(sub) })
-}
-
-// spots yields the room that a victim has on nodes.
-func (v Victim) spots(yield func(*state.Spot) bool) {
-	if v.Container == nil {
-		v.App.Spots(yield)
-	} else {
-		v.Container.Spots(yield)
-	}
 }
 
 // gather finds the cheapest work of each account, to a depth in containers. It reports whether that was all.
@@ -287,7 +194,7 @@ func (h *hunt) charge(v Victim) resources.Vector {
 	if v.Container != nil {
 		return v.Container.Size.Vector
 	}
-	used := room.Add(usage(v.App), h.ofApp[v.App], -1)
+	used := room.Add(usage(nil, v.App), h.ofApp[v.App], -1)
 	for d := range v.App.DemandsFrom(1) {
 		for _, part := range d.Parts {
 			used = room.Add(used, part.Size.Vector, -int64(part.Leaving))
@@ -329,117 +236,6 @@ func (h *hunt) take(v Victim) {
 // staying returns what an entry will use once all preempted work has gone.
 func (h *hunt) staying(e *shares.Entry) resources.Vector {
 	return room.Add(room.Add(slices.Clone(e.Used), e.Leaving, -1), h.gone[e], -1)
-}
-
-// above returns how far an entry is above its guarantee, where its branch parts from the claimant's.
-func (h *hunt) above(e *shares.Entry) (fraction uint64) {
-	if h.reason != events.ReasonGuarantee || h.entry.Under(e) {
-		return math.MaxUint64
-	}
-	for !h.entry.Under(e.Parent) {
-		e = e.Parent
-	}
-	_, fraction = shares.Dominant(e.Borrowed(h.staying(e)), h.State.Capacity)
-	return fraction
-}
-
-// spares reports whether guarantees protect a victim: it would push an entry below its own, or uses none of what
-// that entry has borrowed. Of a type that its guarantee does not name, an entry has borrowed all that it uses.
-func (h *hunt) spares(v Victim, charge resources.Vector) bool {
-	for e := v.App.Account.Entry; !cmp.Or(h.entry, h.Demand.App.Account.Entry).Under(e); e = e.Parent {
-		if e.Guarantee == nil {
-			continue
-		}
-		staying, borrowed := h.staying(e), false
-		for i, least := range e.Guarantee {
-			if least != shares.Unlimited && charge.At(i) > 0 {
-				if staying.At(i)-charge[i] < least {
-					return true
-				}
-				borrowed = true
-			}
-		}
-		if h.reason == events.ReasonGuarantee && !borrowed && !h.usesUnguaranteed(e, charge) {
-			return true
-		}
-	}
-	return false
-}
-
-// costOf returns a victim's cost, but for how far its entry is above its guarantee.
-func (h *hunt) costOf(v Victim) cost {
-	c := cost{above: math.MaxUint64, priority: int64(v.App.Priority), victims: 1}
-	if h.reason == events.ReasonDeadlock {
-		c.priority = -int64(v.App.Seq)
-	}
-	var few [8]int64
-	used := resources.Vector(few[:0])
-	if v.Container != nil {
-		used = v.Container.Size.Vector
-	} else {
-		for d := range v.App.Demands() {
-			for _, part := range d.Parts {
-				used = room.Add(used, part.Size.Vector, part.Charged())
-			}
-		}
-	}
-	_, fraction := shares.Dominant(used, h.State.Capacity)
-	c.lost = min(fraction>>8+1, 1<<36) * uint64(min(1+(h.State.Now-began(v.App))/time.Second, 1<<27))
-	return c
-}
-
-// priced is a victim and its cost.
-type priced struct {
-	Victim
-	cost cost
-}
-
-func (a priced) compare(b priced) int {
-	name := func(v Victim) string {
-		if v.Container == nil {
-			return ""
-		}
-		return v.Container.Name + "." + v.Container.Subcluster.Name
-	}
-	if order := cmp.Or(a.cost.compare(b.cost), cmp.Compare(b.App.Seq, a.App.Seq)); order != 0 {
-		return order
-	}
-	return cmp.Compare(name(b.Victim), name(a.Victim))
-}
-
-// choose books victims from a list, cheapest first, for as long as each is useful and more are wanted. It takes
-// turns among their entries by how far each is above its guarantee.
-func (h *hunt) choose(list []Victim, useful func(Victim, resources.Vector) bool, chosen func(Victim, resources.Vector) (enough bool)) (total cost, enough bool) {
-	var byEntry [][]priced
-	for _, v := range list {
-		at := slices.IndexFunc(byEntry, func(some []priced) bool { return some[0].App.Account.Entry == v.App.Account.Entry })
-		if at < 0 {
-			at, byEntry = len(byEntry), append(byEntry, nil)
-		}
-		byEntry[at] = append(byEntry[at], priced{v, h.costOf(v)})
-	}
-	*h.budget -= Budget(len(list))
-	for _, some := range byEntry {
-		slices.SortFunc(some, priced.compare)
-	}
-	for total = noCost; !enough && len(byEntry) > 0; {
-		best := 0
-		for i, some := range byEntry {
-			some[0].cost.above = h.above(some[0].App.Account.Entry)
-			if some[0].compare(byEntry[best][0]) < 0 {
-				best = i
-			}
-		}
-		next := byEntry[best][0]
-		byEntry[best] = byEntry[best][1:]
-		if len(byEntry[best]) == 0 {
-			byEntry = slices.Delete(byEntry, best, best+1)
-		}
-		if charge := h.charge(next.Victim); !h.has(next.Victim) && useful(next.Victim, charge) && !h.spares(next.Victim, charge) {
-			total, enough = total.plus(next.cost), chosen(next.Victim, charge)
-		}
-	}
-	return total, enough
 }
 
 // option is the victims that make room for one more container on a node.

@@ -9,8 +9,8 @@ import (
 	"github.com/heddle-io/heddle/internal/router/state"
 )
 
-// reserveQuota is Reserve for work that a quota holds back.
-func reserveQuota(s *state.State, b *backlog.Backlog, label string) facts.Fact {
+// ReserveQuota is ReserveRoom for work that a quota holds back.
+func ReserveQuota(s *state.State, b *backlog.Backlog, label string) facts.Fact {
 	if !s.Shares.Limited {
 		return nil
 	}
@@ -54,9 +54,9 @@ func reserveQuota(s *state.State, b *backlog.Backlog, label string) facts.Fact {
 // mightLack reports whether a quota that is in use, and kept for nobody, may be too small for some work with a need.
 func mightLack(s *state.State, e *shares.Entry, need *backlog.Need, rounding resources.Vector) bool {
 	var few [8]int64
-	most := resources.Vector(append(few[:0], need.Most...)).AddTimes(rounding, int64(need.MostCount))
+	most := resources.Vector(append(few[:0], need.MostSize...)).AddTimes(rounding, 1)
 	for ; e != nil && e.Limited; e = e.Parent {
-		if e.Quota != nil && s.Quotas[e] == nil && !e.Used.IsZero() && e.Allows(most) == 0 {
+		if e.Quota != nil && s.Quotas[e] == nil && !e.Used.IsZero() && e.Allows(most) < int64(need.MostCount) {
 			return true
 		}
 	}

@@ -117,6 +117,31 @@ func mightTake(s *state.State, label string, scope backlog.Scope, need *backlog.
 	return among
 }
 
+// StillAwaitRoom returns a quick test that Evaluate would find all work with a need placeable, or waiting only for
+// room or quota, as it has been told. It may say no when that is so.
+func StillAwaitRoom(s *state.State) func(*state.Account, string, *backlog.Need) bool {
+	newcomer := &state.App{Wishes: state.NoWishes, Age: s.Now} // it may go nowhere that older work may not
+	newcomer.First.App = newcomer
+	return func(account *state.Account, label string, need *backlog.Need) bool {
+		policy := account.Entry.Policy
+		if need.Particular || policy.Route == config.RouteReject || policy.Hold == 0 || s.MaxContainer != nil && !need.MostSize.Fits(s.MaxContainer) {
+			return false
+		}
+		newcomer.Account = account
+		w := Work{State: s, Demand: &newcomer.First, Size: &room.Size{Vector: need.MostSize}, Count: int64(need.MostCount), Label: label, homing: true, weights: account.Weights}
+		shunned := need.MostShunned
+		for i := range w.eligible(s.Standings.All).All() {
+			if pool := s.Subclusters[i].Pool(label); pool != nil && w.holdsWhenEmpty(pool) == w.Count {
+				if shunned == 0 {
+					return true
+				}
+				shunned--
+			}
+		}
+		return false
+	}
+}
+
 // WaitingOn counts, by subcluster index, the waiting work that more room there might help.
 func WaitingOn(s *state.State, b *backlog.Backlog) []int {
 	type kind struct {

@@ -27,7 +27,7 @@ func (w Work) entryAllows(e *shares.Entry, size *room.Size) int64 {
 	}
 	used := e.Used
 	if app := w.Demand.App; w.homing && app.Home != nil { // it would leave its home first
-		used = room.Add(slices.Clone(used), usage(app), -1)
+		used = room.Add(slices.Clone(used), usage(nil, app), -1)
 	}
 	if r := w.State.Quotas[e]; r != nil && !w.passes(r) {
 		used = room.Add(slices.Clone(used), r.For.Size.Vector, r.For.Together())
@@ -35,8 +35,8 @@ func (w Work) entryAllows(e *shares.Entry, size *room.Size) int64 {
 	return shares.Within(e.Quota, used, size.Vector)
 }
 
-// usage returns what an application counts for against quotas.
-func usage(app *state.App) (used resources.Vector) {
+// usage adds what an application counts for against quotas to used.
+func usage(used resources.Vector, app *state.App) resources.Vector {
 	for d := range app.Demands() {
 		for _, part := range d.Parts {
 			used = room.Add(used, part.Size.Vector, part.Charged())

@@ -262,23 +262,6 @@ func (w Work) impossible(among state.Set) (impossible bool) {
 	return impossible
 }
 
-// StillAwaitsRoom is a quick test that Evaluate would find a demand placeable, or waiting only for room or quota.
-// It may say no when that is so.
-func StillAwaitsRoom(s *state.State, d *state.Demand) bool {
-	app, policy := d.App, d.App.Policy()
-	if !d.Homeless() || app.Life != nil || d.Size == nil || d.Detail != nil || len(app.Wishes.Places) > 0 || app.Wishes.OneRack ||
-		policy.Route == config.RouteReject || policy.Hold == 0 || s.MaxContainer != nil && !d.Size.Vector.Fits(s.MaxContainer) {
-		return false
-	}
-	w := Work{State: s, Demand: d, Size: d.Size, Count: d.Together(), Label: s.LabelsOf(d)[0], homing: true, weights: app.Account.Weights}
-	for i := range w.eligible(s.Standings.All).All() {
-		if pool := s.Subclusters[i].Pool(w.Label); pool != nil && w.holdsWhenEmpty(pool) == w.Count {
-			return true
-		}
-	}
-	return false
-}
-
 // eligible returns those of some subclusters that no filter bars, room aside.
 func (w Work) eligible(among state.Set) state.Set {
 	for i := 0; !filters[i].room; i++ {

@@ -130,18 +130,21 @@ func (s *State) govern(a *Account) {
 }
 
 func (s *State) governAll() {
-	s.weights = map[*shares.Entry][2]*Weights{}
+	s.weights, s.even = make(map[*shares.Entry][2]*Weights, len(s.weights)), nil
 	for _, a := range s.Accounts {
 		s.govern(a)
 	}
 }
 
 func (s *State) indexWeights(table config.Weights) *Weights {
+	if table == nil && s.even != nil {
+		return s.even
+	}
 	weights := &Weights{Of: make([]uint64, len(s.Subclusters))}
 	for i, sub := range s.Subclusters {
 		weights.Of[i] = table[sub.Name]
 		if table == nil {
-			weights.Of[i] = 1
+			weights.Of[i], s.even = 1, weights
 		}
 		if weights.Of[i] > 0 {
 			weights.Positive.Add(i)

@@ -79,6 +79,7 @@ type State struct {
 	byName      map[string]*Subcluster
 	nodeCount   int
 	weights     map[*shares.Entry][2]*Weights
+	even        *Weights       // of the entries that have no table
 	barred      map[string]Set // by tenant
 
 	Apps         btree.Map[uint64, *App] // by the sequence of their submission

@@ -48,6 +48,9 @@ func ReasonsOf(reasons ...events.Reason) (set Reasons) {
 	return set
 }
 
+// RoomReasons take turns with every placement, so they count as one.
+var RoomReasons = ReasonsOf(events.ReasonNoCapacity, events.ReasonQuota)
+
 // Reason returns why the waiter was last said to be held.
 func (w *Waiter) Reason() events.Reason { return heldReasons[w.reason] }
 

@@ -1,5 +1,5 @@
-// Package tree is an ordered tree in which each item sums up the items below it, so that a search can pass
-// over whole subtrees. Its shape depends on the order of changes, so no decision may.
+// Package tree has a heap, and an ordered tree in which each item sums up the items below it, so that a search can
+// pass over whole subtrees. Their shapes depend on the order of changes, so no decision may.
 package tree
 
 // Links is embedded in an item, which can be in one tree at a time.
@@ -102,20 +102,6 @@ func join[T Item[T]](left, right T) T {
 	right.Link().Left = join(left, right.Link().Left)
 	right.Sum()
 	return right
-}
-
-// Changed follows a change to an item's own value that leaves its place in the order as it was.
-func (t *Tree[T]) Changed(item T) { changed(t.Root, item) }
-
-func changed[T Item[T]](root, item T) {
-	switch {
-	case root == item:
-	case item.Before(root):
-		changed(root.Link().Left, item)
-	default:
-		changed(root.Link().Right, item)
-	}
-	root.Sum()
 }
 
 // All yields the items in order.

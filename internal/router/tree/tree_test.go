@@ -49,8 +49,6 @@ func TestTreeAgreesWithASortedList(t *testing.T) {
 		case !in:
 			tree.Insert(it)
 			list = slices.Insert(list, at, it)
-		case random.IntN(2) == 0:
-			tree.Changed(it)
 		default:
 			tree.Remove(it)
 			list = slices.Delete(list, at, at+1)
@@ -69,5 +67,19 @@ func TestItemsThatComeInOrderLeaveTheTreeShallow(t *testing.T) {
 	}
 	if _, depth := measure(t, tree.Root); depth > 3*14 {
 		t.Errorf("2^14 items are %d deep", depth)
+	}
+}
+
+func TestHeapGivesItemsInOrder(t *testing.T) {
+	items := rand.New(rand.NewPCG(2, 0)).Perm(200)
+	heap := Heap[int]{Items: slices.Clone(items[:77]), Before: func(a, b *int) bool { return *a < *b }}
+	heap.Order()
+	for _, item := range items[77:] {
+		heap.Push(item)
+	}
+	for want := range items {
+		if got := heap.Pop(); got != want {
+			t.Fatalf("got %d, want %d", got, want)
+		}
 	}
 }
