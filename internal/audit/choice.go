@@ -47,6 +47,9 @@ func (c *chooser) choice(ctx context.Context, commit *journal.Commit, decision *
 	}
 	policy := cfg.Policy(v.queue)
 	choice := &Choice{Entry: policy.Entry, Route: string(policy.Route)}
+	if placed, ok := decision.Data.(*events.AppPlaced); ok && placed.Reason == events.ReasonRecalled {
+		return choice, nil // No subclusters were compared.
+	}
 
 	var complete bool
 	choice.Subclusters, complete = standings(commit, decision, v)

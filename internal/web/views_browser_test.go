@@ -16,6 +16,7 @@ import (
 	"github.com/heddle-io/heddle/internal/events"
 	"github.com/heddle-io/heddle/internal/web"
 	"github.com/heddle-io/heddle/internal/web/webtest"
+	"github.com/heddle-io/heddle/internal/worker"
 )
 
 var pictures = flag.String("pictures", "", "write a picture of each view, at desktop and phone width, to this folder")
@@ -133,6 +134,20 @@ func TestBrowserFindsTheLongestWaitBeyondTheListedQueues(t *testing.T) {
 	b.await(`parseInt(document.querySelectorAll('.figure strong')[3].innerText) >= parseInt(document.querySelector('#queues td[data-label=Oldest]').innerText) + 2`)
 }
 
+func TestBrowserTellsOfARestoreAndOfWhatIsRecalled(t *testing.T) {
+	f := webtest.Start(t, "")
+	f.AddSubcluster("east", 1, "memory=8Gi,vcores=1")
+	f.Submit("ml", "first", "default", "vcores=1")
+	f.Submit("ml", "second", "default", "vcores=1")
+	f.Restart(worker.Options{StoredSince: time.Now()})
+	b := openPage(t, f)
+	b.see("#alerts", "Restored from a backup")
+	f.Send(&events.AppRecalled{Report: report("east", "ml", "second"), Running: true})
+	b.search("ml/second")
+	b.see("#panel-body", "it had started there after the backup")
+	b.count("#panel-body tr.chosen", 0)
+}
+
 func TestBrowserShowsDecisionsFromBeforeARestart(t *testing.T) {
 	f := webtest.Start(t, "")
 	f.AddSubcluster("east", 1, "memory=64Gi,vcores=1000")
@@ -141,7 +156,7 @@ func TestBrowserShowsDecisionsFromBeforeARestart(t *testing.T) {
 		inputs = append(inputs, f.Submission("ml", fmt.Sprint("job-", i), "default", "vcores=1"))
 	}
 	f.Send(inputs...)
-	f.Restart()
+	f.Restart(worker.Options{})
 	b := openPage(t, f)
 	b.see("#decisions", "ml/job-899")
 	b.see("#decisions", "ml/job-810")

@@ -18,7 +18,8 @@ export function showStanding({ namespace, status, time }) {
     warned && warning('warn', warned.warning),
     status.subclusters.filter((s) => s.state === 'stalled').slice(0, 3).map((s) =>
       warning('warn', `${s.subcluster} is stalled: its nodes are heard, but it reports nothing of the work sent to it. Check its bridge.`)),
-    status.stale_view && warning('warn', 'New work waits for a fresh view of the subclusters.'),
+    status.restoring ? warning('warn', 'Restored from a backup: all work waits until every subcluster has said what it ran since, or is silent.')
+      : status.stale_view && warning('warn', 'New work waits for a fresh view of the subclusters.'),
     badHeartbeats.map((bad) => warning('warn', `Bad heartbeats on ${bad.subject}: ${bad.message}`)));
   document.querySelector('main').classList.remove('stale');
 }

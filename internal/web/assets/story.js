@@ -14,6 +14,7 @@ const whyPlaced = {
   pack: 'it is the tightest fit',
   hash: 'the hash of the queue\'s name leads there',
   preempting: 'work there was preempted to make room for it',
+  recalled: 'it had started there after the backup that was restored',
   sticky: 'it is the queue\'s usual subcluster',
 };
 

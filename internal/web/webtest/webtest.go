@@ -38,9 +38,9 @@ func Start(t testing.TB, more string) *Federation {
 }
 
 // Restart replaces the worker by one that starts from the snapshot which the first leaves as it stops.
-func (f *Federation) Restart() {
+func (f *Federation) Restart(options worker.Options) {
 	f.check(f.Worker.Close())
-	f.Worker = workertest.Start(f.t, f.url, worker.Options{})
+	f.Worker = workertest.Start(f.t, f.url, options)
 }
 
 func (f *Federation) check(err error) {
