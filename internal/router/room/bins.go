@@ -1,6 +1,8 @@
 package room
 
 import (
+	"slices"
+
 	"github.com/heddle-io/heddle/internal/resources"
 	"github.com/heddle-io/heddle/internal/router/tree"
 )
@@ -9,6 +11,7 @@ import (
 // container is the best fit.
 type bin struct {
 	tree.Links[*bin]
+	in   *bins
 	node *Node
 	free resources.Vector // never negative
 
@@ -18,6 +21,23 @@ type bin struct {
 }
 
 type bins = tree.Tree[*bin]
+
+// move puts a bin in a tree with an amount, which it does not keep, unless it is so already.
+func (b *bin) move(node *Node, to *bins, free resources.Vector) {
+	if b.in != to || !slices.Equal(b.free, free) {
+		b.leave()
+		b.in, b.node, b.free = to, node, append(b.free[:0], free...)
+		to.Insert(b)
+	}
+}
+
+// leave takes a bin, which may be nil, out of any tree that it is in.
+func (b *bin) leave() {
+	if b != nil && b.in != nil {
+		b.in.Remove(b)
+		b.in = nil
+	}
+}
 
 func (b *bin) Before(other *bin) bool {
 	if order := CompareSizes(b.free, other.free); order != 0 {

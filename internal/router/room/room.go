@@ -87,7 +87,8 @@ func (r *Room) Remove(n *Node) {
 	if n.in {
 		r.catchUp()
 		r.count(n, -1)
-		r.unbin(n)
+		n.now.leave()
+		n.spare.leave()
 		n.in = false
 	}
 }
@@ -109,39 +110,30 @@ func (r *Room) catchUp() {
 
 func (r *Room) rebin() {
 	for _, n := range r.stale {
-		n.stale = false
-		if n.now.node != nil && n.spare == nil && n.keep == nil && slices.Equal(n.now.free, n.free) {
-			continue
+		var few, more [8]int64
+		free, spare := clip(few[:0], n.free), resources.Vector(more[:0])
+		for i := 0; i < len(free) && n.keep != nil; i++ {
+			spare = append(spare, max(free[i]-max(n.keep.At(i), 0), 0))
 		}
-		r.unbin(n)
-		n.now.node, n.now.free = n, clip(n.now.free, n.free)
+		if n.keep != nil && n.spare == nil {
+			n.spare = &bin{}
+		}
+		n.now.move(n, r.binsOf(n), free)
 		if n.keep != nil {
-			n.spare = &bin{node: n, free: make(resources.Vector, len(n.free))}
-			for i, amount := range n.free {
-				n.spare.free[i] = max(amount-max(n.keep.At(i), 0), 0)
-			}
-			r.spare.Insert(n.spare)
+			n.spare.move(n, &r.spare, spare)
+		} else {
+			n.spare.leave()
 		}
-		r.binsOf(n).Insert(&n.now)
+		n.stale = false
 	}
 	r.stale = slices.Delete(r.stale, 0, len(r.stale))
-}
-
-func (r *Room) unbin(n *Node) {
-	if n.now.node != nil {
-		r.binsOf(n).Remove(&n.now)
-	}
-	if n.spare != nil {
-		r.spare.Remove(n.spare)
-	}
-	n.now.node, n.spare = nil, nil
 }
 
 func (r *Room) binsOf(n *Node) *bins {
 	switch {
 	case n.Standby:
 		return &r.standby
-	case n.spare != nil:
+	case n.keep != nil:
 		return &r.kept
 	}
 	return &r.open
@@ -152,7 +144,7 @@ func (r *Room) Within(n *Node, reach Reach) resources.Vector {
 	switch r.catchUp(); {
 	case n.Standby && !reach.Standby:
 		return nil
-	case n.spare != nil && reach.Late:
+	case n.keep != nil && reach.Late:
 		return n.spare.free
 	}
 	return n.now.free

@@ -86,7 +86,7 @@ func (c contest) overdue(find func(backlog.Search) *state.Demand, wait time.Dura
 			if d.Promised().Room != nil {
 				return false
 			}
-			found := earliest(c.state, d, c.label, among)
+			found := earliest(c.state, d, c.label, among, state.Never)
 			r = cmp.Or(found, r)
 			return found != nil
 		},
@@ -139,16 +139,17 @@ func (c contest) admit(scope backlog.Scope, need *backlog.Need, among state.Set)
 	return among
 }
 
-// earliest returns the reservation with which a demand that lacks only room would start soonest, or nil.
-func earliest(s *state.State, d *state.Demand, label string, among state.Set) *facts.RoomReserved {
+// earliest returns the reservation with which a demand that lacks only room would start soonest, or nil. One that
+// is no sooner than a given time has no nodes.
+func earliest(s *state.State, d *state.Demand, label string, among state.Set, soonerThan time.Duration) *facts.RoomReserved {
 	v := on(s, d, label, among)
 	if v.Reason != events.ReasonNoCapacity {
 		return nil
 	}
-	return v.earliestOn(v.withinQuota(v.Wanting.Intersect(among)))
+	return v.earliestOn(v.withinQuota(v.Wanting.Intersect(among)), soonerThan)
 }
 
-func (w Work) earliestOn(among state.Set) (best *facts.RoomReserved) {
+func (w Work) earliestOn(among state.Set, soonerThan time.Duration) (best *facts.RoomReserved) {
 	compared := 0
 	for i := range among.All() {
 		pool := w.State.Subclusters[i].Pool(w.Label)
@@ -159,8 +160,8 @@ func (w Work) earliestOn(among state.Set) (best *facts.RoomReserved) {
 		if best != nil && compared > maxCompared {
 			break
 		}
-		if f := w.forecast(pool); f != nil && (best == nil || f.At < best.At) {
-			best = f
+		if f := w.forecast(pool, soonerThan); f != nil && (best == nil || f.At < best.At) {
+			best, soonerThan = f, min(soonerThan, f.At)
 		}
 	}
 	return best
@@ -180,11 +181,11 @@ func Revise(s *state.State, r *state.Reservation) facts.Fact {
 	if r.Strict && r.Nodes != nil {
 		return reviseStrict(s, r, lifted)
 	}
-	among, passed := own, r.At <= s.Now || !r.Strict && StrictAt(d) <= s.Now
+	among, soonerThan, passed := own, r.At, r.At <= s.Now || !r.Strict && StrictAt(d) <= s.Now
 	if passed {
-		among = among.Union(vacantPools(s, label))
+		among, soonerThan = among.Union(vacantPools(s, label)), state.Never
 	}
-	switch again := earliest(s, d, label, among); {
+	switch again := earliest(s, d, label, among, soonerThan); {
 	case again == nil:
 		return lifted
 	case passed || again.At < r.At || again.Short&^r.Short != 0:

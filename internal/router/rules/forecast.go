@@ -64,8 +64,8 @@ func residents(sub *state.Subcluster) iter.Seq[*state.App] {
 }
 
 // forecast returns when and where a pool should have room for the work, or nil if it would not even once all of
-// Heddle's work there had ended.
-func (w Work) forecast(pool *state.Pool) *facts.RoomReserved {
+// Heddle's work there had ended. It names the nodes only for a time that is sooner than a given one.
+func (w Work) forecast(pool *state.Pool, soonerThan time.Duration) *facts.RoomReserved {
 	s, size := w.State, w.SizeOn(pool.Subcluster)
 	r := &facts.RoomReserved{
 		Demand: w.Demand.Name(), Subcluster: pool.Subcluster.Name, Label: pool.Label,
@@ -76,7 +76,10 @@ func (w Work) forecast(pool *state.Pool) *facts.RoomReserved {
 		if areas == nil {
 			areas = []area{{nodes: slices.AppendSeq(make([]*state.Node, 0, pool.Known), pool.Nodes)}}
 		}
-		r.At, r.Nodes = w.whenFree(pool.Subcluster, areas)
+		var futures []future
+		if r.At, futures = w.whenFree(pool.Subcluster, areas); r.At < soonerThan {
+			r.Nodes = keep(futures, w.Count)
+		}
 	}
 	if r.At == state.Never && pool.Summed > 0 && w.seemsPossible(pool, size.Vector) {
 		r.At, r.Short = w.whenSummed(pool, size.Vector), w.short(pool, size)
@@ -106,7 +109,7 @@ type future struct {
 }
 
 // whenFree returns when the running tracked nodes of one of some areas should have room for the work, and which.
-func (w Work) whenFree(sub *state.Subcluster, areas []area) (time.Duration, []facts.Spot) {
+func (w Work) whenFree(sub *state.Subcluster, areas []area) (time.Duration, []future) {
 	size, nodes := w.SizeOn(sub).Vector, 0
 	for _, a := range areas {
 		nodes += len(a.nodes)
@@ -140,10 +143,7 @@ func (w Work) whenFree(sub *state.Subcluster, areas []area) (time.Duration, []fa
 			}
 		}
 	}, func() bool { return best < len(areas) })
-	if at == state.Never {
-		return at, nil
-	}
-	return at, keep(slices.DeleteFunc(futures, func(f future) bool { return f.area != best || f.then == 0 }), w.Count)
+	return at, slices.DeleteFunc(futures, func(f future) bool { return f.area != best || f.then == 0 })
 }
 
 // keep chooses the nodes for n containers. Those that are busy now come first, which leaves most room for other

@@ -82,7 +82,7 @@ func quotaFor(s *state.State, d *state.Demand, own *state.Reservation) *facts.Qu
 
 // couldStart reports whether some subcluster has room for the work, or will once Heddle's work has ended.
 func (v *Verdict) couldStart() bool {
-	return !v.Wanting.Without(v.full()).Empty() || v.earliestOn(v.Wanting) != nil
+	return !v.Wanting.Without(v.full()).Empty() || v.earliestOn(v.Wanting, 0) != nil
 }
 
 // reviseQuota leaves a quota reserved while its work goes on to wait for room.

@@ -56,9 +56,7 @@ func (e editor) learn() {
 	a.Estimate.Runs[0], a.Estimate.Seq = ran, e.Seq
 	e.Estimates[a.Key()] = a.Estimate
 	e.changes.Shares = append(e.changes.Shares, a.Shares...)
-	if before == 0 || a.Estimate.Usual() < before {
-		e.reconsiderReserved() // less is now expected of its waiting work
-	}
+	e.reconsiderReserved(before, a.Estimate.Usual())
 	if len(e.Estimates) > e.Limits.Estimates+len(e.Accounts) {
 		e.forgetEstimates()
 	}

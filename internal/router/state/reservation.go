@@ -46,12 +46,17 @@ func (s *State) unlistReservation(r *Reservation) {
 	s.Reservations = slices.DeleteFunc(s.Reservations, func(other *Reservation) bool { return other == r })
 }
 
-// reconsiderReserved has waiting work looked at again wherever a reservation may have kept it out.
-func (s *State) reconsiderReserved() {
+// reconsiderReserved has waiting work looked at again wherever a new estimate may let it pass a reservation.
+func (s *State) reconsiderReserved(before, now Usual) {
 	for _, r := range s.Reservations {
-		if r.Pool == nil {
+		passesAnew := func(limit time.Duration) bool {
+			return now.Expects(limit) <= r.At-s.Now && r.At-s.Now < before.Expects(limit)
+		}
+		switch {
+		case !passesAnew(0) && !passesAnew(Never):
+		case r.Pool == nil:
 			s.changes.Anything = true
-		} else {
+		default:
 			s.changes.Gains = appendNew(s.changes.Gains, r.Pool)
 		}
 	}
