@@ -22,8 +22,4 @@ func ReadsQuickly(m Message) bool {
 }
 
 // ReadsOutputQuickly is ReadsQuickly for an output.
-func ReadsOutputQuickly(text []byte) bool {
-	var w wireOutput
-	w.Data.eventType = &w.Type
-	return new(quickDecoder).decodeAll(text, &w)
-}
+func ReadsOutputQuickly(text []byte) bool { return new(outputDecoder).decodeQuickly(text) }

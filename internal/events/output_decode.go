@@ -69,18 +69,26 @@ func (w *wireOutputData) readQuickly(d *quickDecoder) {
 	d.decode(w.decoded)
 }
 
-var quickDecoders = sync.Pool{New: func() any { return new(quickDecoder) }}
+// outputDecoder is the space that is reused from one output to the next.
+type outputDecoder struct {
+	quick quickDecoder
+	wire  wireOutput
+}
+
+var outputDecoders = sync.Pool{New: func() any { return &outputDecoder{quick: quickDecoder{copiesSizes: true}} }}
+
+func (d *outputDecoder) decodeQuickly(text []byte) bool {
+	d.wire = wireOutput{Data: wireOutputData{eventType: &d.wire.Type}}
+	return d.quick.decodeAll(text, &d.wire) && d.wire.Data.decoded != nil
+}
 
 // DecodeOutput reads what AppendOutput wrote. It passes over fields that it does not know, which a later
-// release may have added. The result shares no memory with m.Data, but its resources may be those of
-// other outputs too.
+// release may have added. The result shares no memory with m.Data.
 func (Namespace) DecodeOutput(m Message) (*OutputEvent, error) {
-	d := quickDecoders.Get().(*quickDecoder)
-	defer quickDecoders.Put(d)
-	var w wireOutput
-	w.Data.eventType = &w.Type
-	if d.decodeAll(m.Data, &w) && w.Data.decoded != nil {
-		return w.event()
+	d := outputDecoders.Get().(*outputDecoder)
+	defer outputDecoders.Put(d)
+	if d.decodeQuickly(m.Data) {
+		return d.wire.event()
 	}
 	return decodeOutputSlowly(m.Data)
 }

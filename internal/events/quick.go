@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,18 +19,19 @@ import (
 
 // quickDecoder fills in a struct by its json tags as strict decoding would, or gives up like its scanner.
 //
-// Names and sizes repeat from event to event, so it remembers recent ones by their text. They then need
-// neither parsing nor memory of their own.
+// Sizes repeat from event to event, so it remembers recent ones by their text. They then need neither
+// parsing nor memory of their own.
 type quickDecoder struct {
 	scanner
-	strings [1024]string
-	sizes   [512]struct {
+	copiesSizes bool // for results that go to other people's code, which might change them
+
+	sizes [512]struct {
 		text     []byte
 		resource resources.Resource
 	}
 }
 
-// maxRemembered bounds the text of what a quickDecoder remembers.
+// maxRemembered bounds the text of a size that is remembered.
 const maxRemembered = 256
 
 // quickReadable is a type that reads itself, where its UnmarshalJSONFrom would be too slow.
@@ -60,7 +62,7 @@ func (d *quickDecoder) decodeAll(text []byte, pointer any) bool {
 func fillerOf(t reflect.Type) filler {
 	switch reflect.New(t).Interface().(type) {
 	case *resources.Resource:
-		return func(d *quickDecoder, v reflect.Value) { *pointerTo[resources.Resource](v) = d.resource() }
+		return (*quickDecoder).fillResource
 	case *jsontext.Value:
 		return func(d *quickDecoder, v reflect.Value) { v.SetBytes(bytes.Clone(d.value())) }
 	case *time.Time:
@@ -72,7 +74,7 @@ func fillerOf(t reflect.Type) filler {
 	}
 	switch t.Kind() {
 	case reflect.String:
-		return func(d *quickDecoder, v reflect.Value) { v.SetString(d.shared(d.string())) }
+		return func(d *quickDecoder, v reflect.Value) { v.SetString(string(d.string())) }
 	case reflect.Bool:
 		return (*quickDecoder).fillBool
 	case reflect.Int, reflect.Int32, reflect.Int64:
@@ -179,16 +181,12 @@ func (d *quickDecoder) fillQuotedNumber(v reflect.Value) {
 	v.SetUint(n)
 }
 
-// shared returns the text as a string, which earlier events may have too.
-func (d *quickDecoder) shared(text []byte) string {
-	if len(text) > maxRemembered {
-		return string(text)
+func (d *quickDecoder) fillResource(v reflect.Value) {
+	r := d.resource()
+	if d.copiesSizes {
+		r = slices.Clone(r)
 	}
-	slot := &d.strings[xxh3.Hash(text)%uint64(len(d.strings))]
-	if *slot != string(text) {
-		*slot = string(text)
-	}
-	return *slot
+	*pointerTo[resources.Resource](v) = r
 }
 
 func (d *quickDecoder) resource() resources.Resource {

@@ -76,3 +76,11 @@ func TestQuickDecoderAgreesOnOutputs(t *testing.T) {
 		}
 	}
 }
+
+func TestChangingADecodedOutputLeavesTheNextAlone(t *testing.T) {
+	in := ns.DecodeInput(1, logged, benchSubmission)
+	_, body := ns.AppendOutput(nil, in, placement(in), 1)
+	for range 3 {
+		checkOutput(t, body).Data.(*events.ContainersRequested).Asks[0].Resource[0].Value++
+	}
+}

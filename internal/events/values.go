@@ -99,7 +99,7 @@ func (p *Plan) readQuickly(d *quickDecoder) {
 		return
 	}
 	for more := ahead.open('{', '}'); more; more = ahead.more('}') {
-		*p = append(*p, Planned{d.shared(ahead.name()), int32(ahead.integer(32))})
+		*p = append(*p, Planned{string(ahead.name()), int32(ahead.integer(32))})
 	}
 	if ahead.gaveUp {
 		d.giveUp()
