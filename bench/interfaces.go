@@ -29,7 +29,7 @@ func (b *bench) interfaces(ctx context.Context) error {
 		err := b.onStage(ctx, set, func(ctx context.Context, s *stage) error {
 			s.stopBeating() // or its cost would be in every row
 			t.stage, t.ctx = s, ctx
-			for _, leg := range []func(){t.events, t.fill, t.queries, t.commands, t.upheavals, t.standby, t.empty, t.record, t.offline, t.restart} {
+			for _, leg := range []func(){t.events, t.fill, t.queries, t.commands, t.jobs, t.upheavals, t.standby, t.empty, t.record, t.offline, t.restart} {
 				leg()
 			}
 			return t.err
@@ -38,7 +38,7 @@ func (b *bench) interfaces(ctx context.Context) error {
 			return err
 		}
 	}
-	w := table(fmt.Sprintf("Interfaces: ms for one, and in brackets the CPU ms of the leader and the command\nsmall: %s\nlarge: %s", small.extent, large.extent),
+	w := table(fmt.Sprintf("Interfaces: ms for one, and in brackets the CPU ms of the leader, the command and any bridge\nsmall: %s\nlarge: %s", small.extent, large.extent),
 		"interface\tsmall\tlarge")
 	for i, row := range small.rows {
 		fmt.Fprintf(w, "%s\t%s\t%s\n", row.name, row.cost, large.rows[i].cost)

@@ -130,6 +130,7 @@ func (t *tour) queries() {
 	t.query("apps, of one queue", ns.QueryApps("ml"), `{"queue":"q3"}`)
 	t.query("apps, one", ns.QueryApps("ml"), `{"app":"held7"}`)
 	t.query("explain", ns.QueryExplain("ml"), `{"app":"held7"}`)
+	t.query("queues", ns.QueryQueues("ml"), "")
 	t.query("dryrun", ns.QueryDryRun("ml"), string(t.varied("dry", 100)(0).Data))
 	t.query("outputs", ns.QueryOutputs("ml"), `{"after":1}`)
 	for _, path := range []string{"/", "/readyz", "/metrics", "/api/overview", "/api/apps", "/api/explain?tenant=ml&app=held7"} {
@@ -149,7 +150,8 @@ func (t *tour) commands() {
 		"version", "resource memory=4Gi,vcores=2", "status", "apps", "apps --queue q3", "submit ml/one -m 1Gi --vcores 1 --dry-run",
 		"submit ml/one -m 1Gi --vcores 1 --no-wait", "cancel ml/one", "ask ml/filler0 -n 0 -m 1Gi --vcores 1 --no-wait", "publish more.jsonl --wait",
 		"watch --from-start -n 100", "explain ml/held7", "config check heddle.yaml", "config show", "config history",
-		"update ml/held7 --priority 3", "explain ml/held8 --json",
+		"update ml/held7 --priority 3", "explain ml/held8 --json", "agent sc-00 --node sc-00-agent --label agent --once",
+		"access add tenant ads --dir logins --host localhost", "access list --dir logins", "access remove tenant ads --dir logins",
 	} {
 		t.command(line)
 	}
@@ -229,4 +231,9 @@ func (t *tour) offline() {
 		return fmt.Sprintf("job%d,%d,%d,q%d,%d,%d", i, i/100, 10+i%50, i%t.queues, 256*(1+i%250), 1+i%16)
 	})
 	t.command("simulate --jobs jobs.csv --nodes nodes.csv")
+	t.write("machine-list.txt", "", t.subclusters*t.nodesEach, func(i int) string {
+		home, at := subcluster(i/t.nodesEach), i%t.nodesEach
+		return strings.Join([]string{workload.Node(home, at), home, workload.Rack(home, at)}, ",")
+	})
+	t.command("config import machine-list.txt")
 }

@@ -16,7 +16,6 @@ type usage struct {
 
 var began = time.Now()
 
-// usage counts nothing for a contender that is not running.
 func (s *stage) usage(contender *local.Process) (usage, error) {
 	u := usage{wall: time.Since(began).Seconds()}
 	for _, server := range s.NATS {
@@ -27,9 +26,7 @@ func (s *stage) usage(contender *local.Process) (usage, error) {
 		u.servers += cpu
 	}
 	var err error
-	if contender.Running() {
-		u.worker, u.workerMB, err = spent(contender)
-	}
+	u.worker, u.workerMB, err = spent(contender)
 	return u, err
 }
 
@@ -50,7 +47,11 @@ func (s *stage) measure(work func() error) (usage, error) {
 	return end.since(start), err
 }
 
+// spent is nothing for a process that is not running.
 func spent(p *local.Process) (cpuSeconds, residentMB float64, err error) {
+	if !p.Running() {
+		return 0, 0, nil
+	}
 	handle := process.Process{Pid: int32(p.PID())}
 	times, err := handle.Times()
 	if err != nil {
