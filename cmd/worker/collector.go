@@ -5,14 +5,19 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
 
 	"github.com/heddle-io/heddle/internal/events"
 	"github.com/heddle-io/heddle/internal/worker"
 )
 
 const (
-	// leastGrowth keeps a small state from being collected hundreds of times a second under a backlog.
+	// leastGrowth keeps a small state from being collected hundreds of times a second.
 	leastGrowth = 112 << 20
+	// busyGrowth is for a worker whose collections come within busyPeriod of each other. More than this
+	// costs as much in fresh pages as it saves in marking.
+	busyGrowth = 256 << 20
+	busyPeriod = 5 * time.Second
 	// comfortableHeap is the size up to which the heap may double between collections, as Go's default has it.
 	comfortableHeap = 832 << 20
 )
@@ -20,8 +25,12 @@ const (
 // heapGrowth returns how much the heap may grow before the next collection. Doubling would give a large
 // state twice its size, and a fixed memory limit would thrash once the state came near it.
 // A recovery mostly builds state that stays, and nothing is decided until it ends, so it gets more.
-func heapGrowth(live int64, recovering bool) int64 {
-	growth := max(leastGrowth, live/8, min(live, comfortableHeap-live))
+func heapGrowth(live int64, busy, recovering bool) int64 {
+	wanted := live
+	if busy {
+		wanted = max(live, busyGrowth)
+	}
+	growth := max(leastGrowth, live/8, min(wanted, comfortableHeap-live))
 	if recovering {
 		return max(growth, live/2)
 	}
@@ -33,10 +42,14 @@ func tuneCollector(w *worker.Worker) {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
+	retune(w, false)
+}
+
+func retune(w *worker.Worker, busy bool) {
 	const smallestHeap = 4 << 20 // Go takes any live heap to be at least this
 	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(sample)
 	live := max(int64(sample[0].Value.Uint64()), smallestHeap)
-	debug.SetGCPercent(int(100 * heapGrowth(live, w.Status().Role == events.RoleRecovering) / live))
-	runtime.AddCleanup(new(*byte), tuneCollector, w)
+	debug.SetGCPercent(int(100 * heapGrowth(live, busy, w.Status().Role == events.RoleRecovering) / live))
+	runtime.AddCleanup(new(*byte), func(last time.Time) { retune(w, time.Since(last) < busyPeriod) }, time.Now())
 }

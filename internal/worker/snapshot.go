@@ -18,8 +18,9 @@ const (
 	tailWork = 200_000
 	// backlogTails is how much longer the tail may grow while there is a backlog to decide.
 	backlogTails = 4
-	// restFactor keeps snapshots to a small share of a busy worker's time.
-	restFactor = 4
+	// restFactor keeps snapshots to a third of a busy worker's time. What it decides meanwhile takes a
+	// recovery longer to record than the same work in a snapshot takes to load.
+	restFactor = 2
 	// quietWork is the most that is decided in quietPeriod by a worker that has time to spare.
 	quietWork   = 1000
 	quietPeriod = 250 * time.Millisecond
