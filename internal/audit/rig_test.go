@@ -62,7 +62,7 @@ func newRigOf(t testing.TB, rules int) *rig {
 	r.nc = r.server.Conn()
 	r.js = must(jetstream.New(r.nc))
 	r.journal = must(journal.Create(r.ctx, r.nc, ns, journal.Options{Logger: slog.New(slog.DiscardHandler)}))
-	r.auditor = must(journal.Open(r.nc, ns))
+	r.auditor = journal.New(r.js, ns)
 	t.Cleanup(func() { r.stop() })
 	r.takeOver()
 	return r

@@ -3,6 +3,7 @@ package journal
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/fxamacker/cbor/v2"
 
@@ -73,6 +74,9 @@ func (b *Batch) Add(entry *Entry, in *events.Input, d *events.Decision) bool {
 		}
 	}
 
+	if len(b.buffer) > cap(b.buffer)/8*7 { // append would grow a large buffer by only a quarter at a time
+		b.buffer = slices.Grow(b.buffer, len(b.buffer))
+	}
 	check := b.link.input(entry)
 	b.inputBytes += len(entry.Data)
 	b.record.LastInput, b.record.LastInputNanos = entry.Seq, entry.Time.UnixNano()

@@ -191,7 +191,7 @@ func TestConsumersAreUsedOnlyWhereAnybodyMayMakeThem(t *testing.T) {
 	} {
 		s := natstest.Start(t, test.setUp)
 		r := newRig(t, s.Conn(nats.UserInfo("worker", "w")))
-		j := must(journal.Open(s.Conn(test.login, nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})), ns))
+		j := journal.New(must(jetstream.New(s.Conn(test.login, nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})))), ns)
 		j.PreferConsumers(r.ctx)
 		reader := j.ReadDecisions("", 0)
 		must(reader.Next(r.ctx, 1))

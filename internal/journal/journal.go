@@ -27,7 +27,7 @@ import (
 const (
 	// requestTimeout is short because a server that has lost its stream leader does not answer at all.
 	requestTimeout = 2 * time.Second
-	// readerPatience is how long a journal from Open bears with a server that fails.
+	// readerPatience is how long a journal from New bears with a server that fails.
 	readerPatience = 15 * time.Second
 )
 
@@ -91,15 +91,6 @@ func New(js jetstream.JetStream, ns events.Namespace) *Journal {
 	j.room.free.Store(math.MaxInt64)
 	j.room.replicating.Interval = thirdServerPatience
 	return j
-}
-
-// Open is New for the JetStream of the connection's own server.
-func Open(nc *nats.Conn, ns events.Namespace) (*Journal, error) {
-	js, err := jetstream.New(nc)
-	if err != nil {
-		return nil, err
-	}
-	return New(js, ns), nil
 }
 
 // PreferConsumers has the journal's readers use consumers if the server lets anybody make one, because

@@ -214,7 +214,7 @@ func TestAClusterLosesItsStreamLeaderAndNothingElse(t *testing.T) {
 	for f.Head().Seq < head.Seq {
 		must(f.Next(r.ctx))
 	}
-	if got := must(r.placed(must(journal.Open(r.nc, ns)), journal.Commit{})); f.Head().Hash != head.Hash || !slices.Equal(got, want) {
+	if got := must(r.placed(journal.New(r.js, ns), journal.Commit{})); f.Head().Hash != head.Hash || !slices.Equal(got, want) {
 		t.Errorf("%d of %d placed; heads %s and %s", len(got), len(want), f.Head().Hash, head.Hash)
 	}
 }

@@ -63,7 +63,7 @@ func eachTransport(t *testing.T, test func(t *testing.T, r *rig, reader *journal
 	t.Run("direct", func(t *testing.T) {
 		t.Parallel()
 		r := start(t)
-		test(t, r, must(journal.Open(r.nc, ns)))
+		test(t, r, journal.New(r.js, ns))
 	})
 }
 

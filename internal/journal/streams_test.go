@@ -97,7 +97,7 @@ func TestNamespacesShareAServer(t *testing.T) {
 	if head := must(other.Head(r.ctx)); head.Seq != 0 {
 		t.Fatalf("a new namespace has commit %d", head.Seq)
 	}
-	_, err := must(journal.Open(r.nc, "unused")).Head(r.ctx)
+	_, err := journal.New(r.js, "unused").Head(r.ctx)
 	if !errors.Is(err, jetstream.ErrStreamNotFound) || !strings.Contains(err.Error(), "no worker has run") {
 		t.Fatal(err)
 	}

@@ -72,8 +72,7 @@ func BenchmarkUsage(b *testing.B) {
 	}
 	check(nil, w.Close())
 
-	j, err := journal.Open(c.Conn, ns)
-	check(j, err)
+	j := journal.New(c.JetStream, ns)
 	j.PreferConsumers(b.Context())
 	live := func() (*audit.History, error) { return audit.FromJournal(b.Context(), j, audit.Range{}) }
 	file, err := os.Create(cmp.Or(*keep, filepath.Join(b.TempDir(), "all.heddle")))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"sync/atomic"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
@@ -65,9 +64,10 @@ func (d *door) answer(m *nats.Msg) {
 }
 
 func (d *door) letIn(m *nats.Msg) (seq uint64, err error) {
-	in := d.ns.DecodeInput(0, time.Time{}, message(m))
+	entry := journal.Entry{Message: message(m)}
+	in := entry.Input(d.ns)
 	cancelled, ok := in.Data.(*events.AppCancelled)
-	if !ok || cancelled.Operator != "" || m.Header.Get("Nats-Batch-Id") != "" { // the rest of a batch is lost
+	if !ok || cancelled.Operator != "" || entry.InBatch() { // the rest of a batch is lost
 		return 0, journal.ErrLogFull
 	}
 	cancelled.Operator = "tenant-" + cancelled.Tenant

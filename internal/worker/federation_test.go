@@ -52,7 +52,7 @@ func join(t *testing.T, url string, ns events.Namespace) *federation {
 	t.Cleanup(cancel)
 	f := &federation{T: t, ctx: ctx, url: url, ns: ns, conn: natstest.Connect(t, url), log: new(logbook)}
 	f.js = must(jetstream.New(f.conn))
-	f.journal = must(journal.Open(f.conn, ns))
+	f.journal = journal.New(f.js, ns)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log("the workers' log:\n" + f.log.String())
