@@ -196,6 +196,7 @@ func TestAJobDoesNotOutliveItsSupervisor(t *testing.T) {
 func TestAJobWhoseFolderIsDeletedStops(t *testing.T) {
 	r, dir := start(t)
 	r.Submit("job", shell("sleep 60"))
+	r.AwaitRunning("job", 1) // or nobody would know that it had been started
 	_, running := awaitJob(t, dir)
 	r.Stop()
 	must(t, os.RemoveAll(dir))

@@ -15,11 +15,14 @@ import (
 )
 
 func main() {
-	ctx := context.Background()
+	ctx, stop := context.WithCancel(context.Background())
 	c, err := client.Connect(client.FromEnv(), "outside")
 	check(err)
 	defer c.Close()
-	go func() { check(bridge.Run(ctx, c, &parrot{}, bridge.Options{Subcluster: "cage", StateDir: os.Args[1]})) }()
+	var bridging sync.WaitGroup
+	defer bridging.Wait()
+	defer stop()
+	bridging.Go(func() { check(bridge.Run(ctx, c, &parrot{}, bridge.Options{Subcluster: "cage", StateDir: os.Args[1]})) })
 
 	ml := c.Tenant("ml")
 	_, err = ml.Submit(ctx, api.AppSubmitted{App: "hello", Resource: api.MustParseResource("memory=1Gi,vcores=1"), Payload: api.Command("say", "hello")})
