@@ -54,7 +54,7 @@ func run(ctx context.Context, f *flags, log *slog.Logger) error {
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
-	tuneCollector(w)
+	go tuneCollector(w)
 	site.show(w.Handler())
 	log.Info("listening", "nats", address, "http", site.url, "version", w.Status().Version)
 
