@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"slices"
 	"time"
 
@@ -18,6 +19,13 @@ const (
 	tailWork = 200_000
 	// backlogTails is how much longer the tail may grow while there is a backlog to decide.
 	backlogTails = 4
+	// copyPause comes between two pieces of a copy. Without it, the copy and the collector could keep a small
+	// machine's cores from the other stages for many milliseconds at each of their turns.
+	copyPause = 2 * time.Millisecond
+	// backlogCopy is how long a copy goes on after each chunk of a backlog. The cost is the same at any
+	// pace, but all that is decided meanwhile lengthens the tail.
+	backlogCopy = 15 * time.Millisecond
+	untilDone   = time.Duration(math.MaxInt64)
 	// restFactor keeps snapshots to a third of a busy worker's time. What it decides meanwhile takes a
 	// recovery longer to record than the same work in a snapshot takes to load.
 	restFactor = 2
@@ -57,10 +65,12 @@ func beginSnapshot(r *router.Router) *snapshot {
 	return &snapshot{state: r.BeginSnapshot(), configs: r.ConfigHistory(), committed: make(chan journal.Commit, 1)}
 }
 
-// advance copies a little more, on the router's goroutine.
-func (s *snapshot) advance() (done bool) {
+// advance copies on the router's goroutine, until it is done or the period has passed.
+func (s *snapshot) advance(period time.Duration) (done bool) {
 	began := time.Now()
-	done = s.state.Advance()
+	for done = s.state.Advance(); !done && time.Since(began) < period; {
+		done = s.state.Advance()
+	}
 	s.cost += time.Since(began)
 	return done
 }
@@ -101,6 +111,7 @@ func openConfigParts(ctx context.Context, j *journal.Journal, last uint64) (seqs
 // snapshotter is the step stage's part in snapshots. There is one under way at most.
 type snapshotter struct {
 	copying   *snapshot
+	resume    <-chan time.Time // when to go on copying
 	underWay  bool
 	covers    tail      // the tail that the one under way will replace
 	restUntil time.Time // a busy worker takes none before
@@ -118,7 +129,7 @@ func (s *stepper) considerSnapshot(c *chunk) {
 		return
 	}
 	c.snapshot = beginSnapshot(s.router)
-	s.snapshots = snapshotter{copying: c.snapshot, underWay: true, covers: s.tail}
+	s.snapshots = snapshotter{copying: c.snapshot, resume: time.After(copyPause), underWay: true, covers: s.tail}
 	s.tail = tail{since: c.began}
 }
 
@@ -148,11 +159,16 @@ func (s *stepper) snapshotDue(c *chunk) bool {
 	return s.tail.work >= 2*tailWork || now.Sub(s.tail.since) >= min(maxSnapshotAge, s.trimPeriod())
 }
 
-// advanceSnapshot copies a little more. Steps go on between calls.
-func (s *stepper) advanceSnapshot() {
-	if copying := s.snapshots.copying; copying.advance() {
-		s.snapshots.copying = nil
-		s.copied <- copying
+// advanceSnapshot copies a little more, if there is a copy to make, and for about so long. Steps go on between calls.
+func (s *stepper) advanceSnapshot(period time.Duration) {
+	p := &s.snapshots
+	switch {
+	case p.copying == nil:
+	case p.copying.advance(period):
+		s.copied <- p.copying
+		p.copying, p.resume = nil, nil
+	default:
+		p.resume = time.After(copyPause)
 	}
 }
 
@@ -214,8 +230,7 @@ func (s *saver) save(ctx context.Context, at journal.Commit, copied *snapshot) t
 // saveNow stores the state of a router that has nothing else to do, and stands at this commit.
 func (s *saver) saveNow(ctx context.Context, r *router.Router, at journal.Commit) {
 	copying := beginSnapshot(r)
-	for !copying.advance() {
-	}
+	copying.advance(untilDone)
 	s.save(ctx, at, copying)
 }
 
@@ -229,9 +244,7 @@ func (s *stepper) snapshotAtExit(ctx context.Context) {
 	if work < tailWork/2 || head.Kind != journal.KindRelease || head.LastInput != s.router.LastSeq() {
 		return
 	}
-	for s.snapshots.copying != nil { // the router makes one copy at a time
-		s.advanceSnapshot()
-	}
+	s.advanceSnapshot(untilDone) // the router makes one copy at a time
 	ctx, cancel := context.WithTimeout(ctx, exitSnapshotPatience)
 	defer cancel()
 	s.snapshotNow(ctx, s.router, head)

@@ -75,33 +75,26 @@ type stepper struct {
 	snapshotNow func(context.Context, *router.Router, journal.Commit)
 }
 
-// ready is a channel that can always be received from.
-var ready = func() chan struct{} {
-	c := make(chan struct{})
-	close(c)
-	return c
-}()
-
 func (s *stepper) run(ctx context.Context) error {
 	for {
-		var copying <-chan struct{}
-		if s.snapshots.copying != nil {
-			copying = ready
-		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case ask := <-s.questions:
 			ask(s.router, ctx)
-		case <-copying:
-			s.advanceSnapshot()
+		case <-s.snapshots.resume:
+			s.advanceSnapshot(0)
 		case cost := <-s.saved:
 			s.snapshotEnded(cost)
 		case c := <-s.decoded:
 			for c != nil {
 				rest := s.decide(c)
+				backlog := c.backlog // the chunk is the next stage's once it is sent
 				if err := send(ctx, s.decided, c); err != nil {
 					return err
+				}
+				if backlog {
+					s.advanceSnapshot(backlogCopy)
 				}
 				c = rest
 			}

@@ -13,8 +13,7 @@ import (
 func TestSmallStatesAreRestoredAndLargeOnesReadThrough(t *testing.T) {
 	var sound bytes.Buffer
 	copying := beginSnapshot(router.New())
-	for !copying.advance() {
-	}
+	copying.advance(untilDone)
 	if _, err := copying.state.WriteTo(&sound); err != nil {
 		t.Fatal(err)
 	}
