@@ -23,6 +23,7 @@ type books struct {
 	seen   tally
 
 	realising *claim // the claim that the last fact ended, which the next output must place
+	handing   bool   // work for which room was kept has started in this step
 	served    *want  // by the last output; one turn can write to several subclusters
 }
 
@@ -154,6 +155,7 @@ func (b *books) check(in *events.Input, decision *events.Decision) error {
 }
 
 func (b *books) takeInput(in *events.Input) {
+	b.handing = false
 	switch data := in.Data.(type) {
 	case *events.Tick:
 		b.now += time.Duration(data.ElapsedMillis) * time.Millisecond

@@ -3,6 +3,7 @@ package router_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"testing"
 	"time"
 
@@ -134,5 +135,49 @@ func BenchmarkLife(b *testing.B) {
 				running = running[1:]
 			}
 		})
+	}
+}
+
+// BenchmarkVast times the events that concern all waiting work, where 100,000 applications of 8,000 sizes in 10,000
+// queues are overdue for 200 full subclusters of 1,250 nodes. Run it with -benchtime 1x.
+func BenchmarkVast(b *testing.B) {
+	const subclusters, nodesEach, queues, waiting = 200, 1_250, 10_000, 100_000
+	for b.Loop() {
+		r := newRig(b, subclusters, subclusters*nodesEach, "")
+		timed := func(name string, times int, event func(int) events.InputData) {
+			runtime.GC()
+			began := time.Now()
+			for i := range times {
+				for r.step(event(i)); r.Unfinished(); {
+					r.step(&events.Continue{})
+				}
+			}
+			b.ReportMetric(time.Since(began).Seconds()*1000/float64(times), name+"-ms")
+		}
+		config := func(version int) events.InputData {
+			text := []byte(`{"queues":{"*":{"overtake_limit":"1s"}`)
+			for i := range queues {
+				text = fmt.Appendf(text, `,"q%d":{"share":%d,"quota":{"vcores":1000000}}`, i, 1+(i+version)%3)
+			}
+			return &events.ConfigApplied{Config: append(text, "}}"...)}
+		}
+		configs := [...]events.InputData{config(0), config(1)}
+		r.step(configs[1])
+		for i := range subclusters {
+			r.run(&events.AppSubmitted{Tenant: "t", App: fmt.Sprint("filler-", i), Queue: "q", Count: nodesEach, Resource: size(256<<10, 64, 0)})
+		}
+		random := rand.New(rand.NewPCG(1, 2))
+		timed("held", waiting, func(i int) events.InputData {
+			return &events.AppSubmitted{Tenant: "t", App: fmt.Sprint("job-", i), Queue: fmt.Sprint("q", random.IntN(queues)), Count: 1, Resource: size(128*(1+random.Int64N(500)), 1+random.Int64N(16), 0)}
+		})
+		timed("tick", 10, func(int) events.InputData { return &events.Tick{Fresh: true, ElapsedMillis: 1000} })
+		timed("mark", 10, func(i int) events.InputData {
+			return &events.SubclusterMarked{Subcluster: subclusterName(199), State: [...]events.SubclusterState{events.SubclusterBlacklisted, events.SubclusterActive}[i%2]}
+		})
+		timed("config", 4, func(i int) events.InputData { return configs[i%2] })
+		timed("freed", subclusters, func(i int) events.InputData { return &events.AppCancelled{Tenant: "t", App: fmt.Sprint("filler-", i)} })
+		if r.Waiting() > 0 {
+			b.Fatalf("%d still wait", r.Waiting())
+		}
 	}
 }

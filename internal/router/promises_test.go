@@ -262,6 +262,7 @@ func (b *books) checkMayPass(w *want, node *bookNode) error {
 
 // checkTurn checks that no work which could start under a label comes before the work that does.
 func (b *books) checkTurn(w *want, label string, sameTurn bool) error {
+	b.handing = b.handing || w.room != nil
 	if sameTurn || b.realising != nil || w.room != nil || w.quota != nil {
 		return nil
 	}
@@ -270,8 +271,11 @@ func (b *books) checkTurn(w *want, label string, sameTurn bool) error {
 			continue
 		}
 		order, by := b.compare(other, w, label)
+		outranks := by == "priority" || by == "age" && w.homeless() && !other.homeless()
 		if other.room != nil || other.quota != nil {
 			order, by = -1, "its reservation"
+		} else if order < 0 && b.handing && !outranks && b.now >= b.ageOf(w)+b.policy(w.app).OvertakeLimit {
+			order, by = 1, "taking over"
 		}
 		if order < 0 {
 			return fmt.Errorf("it is the turn of %s, by %s", other, by)

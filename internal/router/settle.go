@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/heddle-io/heddle/internal/events"
+	"github.com/heddle-io/heddle/internal/resources"
 	"github.com/heddle-io/heddle/internal/router/backlog"
 	"github.com/heddle-io/heddle/internal/router/facts"
 	"github.com/heddle-io/heddle/internal/router/rules"
@@ -68,16 +69,37 @@ func (t *step) serveNext() {
 		t.backlog.Settle()
 		return
 	}
-	reserved := d.Promised().Room != nil || d.Promised().Quota != nil
+	promised := *d.Promised()
+	started := t.serve(d)
+	if t.state.Stale {
+		return
+	}
+	// What was kept is handed on before younger work can take it.
+	if promised.Quota != nil {
+		t.reserveAll(rules.ReserveQuota)
+	}
+	for promised.Room != nil && !t.full() {
+		next, reserved := rules.Successor(t.state, t.backlog, promised.Room.Pool, started)
+		if reserved != nil {
+			t.fact(reserved)
+		}
+		if reserved != nil || next == nil {
+			break
+		}
+		started = t.serve(next)
+	}
+}
+
+// serve places waiting work that fits, and returns what that needed at once.
+func (t *step) serve(d *state.Demand) resources.Vector {
+	needed := rules.Whole(d)
 	t.merging.stop() // its requests merge with no others, since the same demand may be served again
 	t.decide(d)
 	t.merging.stop()
 	if d.ID == 0 {
 		t.lineUpAsks(d.App)
 	}
-	if reserved && !t.state.Stale {
-		t.reserveAnew()
-	}
+	return needed
 }
 
 // vet accepts or rejects an ask.
@@ -184,15 +206,18 @@ func (t *step) reserve() {
 }
 
 func (t *step) reserveAnew() {
+	t.reserveAll(rules.ReserveQuota)
+	t.reserveAll(rules.ReserveRoom)
+}
+
+func (t *step) reserveAll(next func(*state.State, *backlog.Backlog, string) facts.Fact) {
 	for _, label := range t.backlog.Labels() {
-		for _, next := range [...]func(*state.State, *backlog.Backlog, string) facts.Fact{rules.ReserveQuota, rules.ReserveRoom} {
-			for !t.full() {
-				reserved := next(t.state, t.backlog, label)
-				if reserved == nil {
-					break
-				}
-				t.fact(reserved)
+		for !t.full() {
+			reserved := next(t.state, t.backlog, label)
+			if reserved == nil {
+				break
 			}
+			t.fact(reserved)
 		}
 	}
 }

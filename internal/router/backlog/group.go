@@ -198,6 +198,13 @@ func (b *Backlog) Leads(account *state.Account, priority int32) bool {
 	})
 }
 
+// Outranked reports whether a waiting demand's line has work of a higher priority, or an ask that goes before it.
+func (b *Backlog) Outranked(d *state.Demand) bool {
+	e := b.entries[d]
+	first, _ := e.line.entries.Min()
+	return first.turn.priority != e.turn.priority || first.turn.submission != e.turn.submission
+}
+
 // Tidy drops the groups in which nothing waits, which a router that only records would otherwise gather.
 func (b *Backlog) Tidy() {
 	for _, l := range b.lanes {

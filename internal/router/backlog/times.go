@@ -14,7 +14,7 @@ var noTimes = times{state.Never, state.Never, state.Never}
 func (b *Backlog) schedule(e *entry) {
 	d := e.demand
 	parked := b.state.Parked(d) != ""
-	b.dues.Load(state.Later(e.turn.age, d.App.Policy().OvertakeLimit))
+	b.dues.Load(b.state.Due(d))
 	b.setTimes(e, times{b.nextAlarm(d), expiry(d, parked), askedAt(d, parked)})
 }
 

@@ -90,7 +90,7 @@ func reviseQuota(s *state.State, r *state.Reservation) facts.Fact {
 	d := r.For
 	lifted := &facts.QuotaReserved{Demand: d.Name()}
 	v := Evaluate(s, d)
-	if !overdue(s, d) || !AwaitsRoom(v.Reason) || !v.couldStart() {
+	if !s.Overdue(d) || !AwaitsRoom(v.Reason) || !v.couldStart() {
 		return lifted
 	}
 	if v.Reason != events.ReasonQuota {

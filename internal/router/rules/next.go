@@ -12,13 +12,8 @@ import (
 // Next returns the waiting work that is to be placed now, or nil. Work for which something is reserved goes
 // first, and then the fair order decides.
 func Next(s *state.State, b *backlog.Backlog) (next *state.Demand) {
-	for _, r := range s.Reservations {
-		labels := s.LabelsOf(r.For)
-		for label, gained := range b.Gains {
-			if slices.Contains(labels, label) && mayFit(s, r.For, label, gained) && placeable(s, r.For, label, gained) {
-				return r.For
-			}
-		}
+	if d := nextReserved(s, b); d != nil {
+		return d
 	}
 	firsts := map[string]*state.Demand{}
 	for label, gained := range b.Gains {
@@ -47,6 +42,18 @@ func Next(s *state.State, b *backlog.Backlog) (next *state.Demand) {
 		}
 	}
 	return next
+}
+
+func nextReserved(s *state.State, b *backlog.Backlog) *state.Demand {
+	for _, r := range s.Reservations {
+		labels := s.LabelsOf(r.For)
+		for label, gained := range b.Gains {
+			if slices.Contains(labels, label) && mayFit(s, r.For, label, gained) && placeable(s, r.For, label, gained) {
+				return r.For
+			}
+		}
+	}
+	return nil
 }
 
 func mayFit(s *state.State, d *state.Demand, label string, among state.Set) bool {

@@ -356,7 +356,7 @@ func (a *app1) upgrade(now time.Duration) *app {
 	}
 	switch {
 	case a.Home != 0:
-		upgraded.Phase, upgraded.Run = state.Placed, &attempt{Label: label, Started: now, Expected: state.Usual(0).Expects(0), Untracked: a.Untracked}
+		upgraded.Phase, upgraded.Run = state.Placed, &attempt{Label: label, Started: now, Expected: state.Usual{}.Expects(0), Untracked: a.Untracked}
 	case a.First.Waiter != nil:
 		upgraded.Age = a.First.Waiter.Since
 	}

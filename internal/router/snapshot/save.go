@@ -29,6 +29,7 @@ type Snapshot struct {
 	next     uint64 // the sequence from which applications have yet to be visited
 	open     bytes.Buffer
 	blocks   [][]byte // of encoded applications, compressed so that a snapshot adds little to the heap
+	packed   []byte
 	scratch  app
 	payloads []uint64
 	err      error
@@ -40,7 +41,7 @@ type located struct {
 }
 
 const (
-	appsPerAdvance = 2_000
+	appsPerAdvance = 500
 	blockBytes     = 256 << 10
 )
 
@@ -152,7 +153,7 @@ func (snap *Snapshot) add(a *state.App) {
 	snap.scratch = app{
 		Tenant: a.Tenant(), Name: a.Name, Queue: a.Account.Queue, Seq: a.Seq, DecidedSeq: a.DecidedSeq, Content: a.Content,
 		Age: a.Age, Priority: a.Priority, Attempt: a.Attempt, Phase: a.Phase, Paused: a.Paused,
-		Home: snap.refs[a.Home], Run: (*attempt)(a.Run), First: snap.saveDemand(&a.First), Life: snap.saveLife(a),
+		Home: snap.refs[a.Home], Run: (*attempt)(a.Run), First: snap.saveDemand(&a.First, snap.scratch.First.Parts[:0]), Life: snap.saveLife(a),
 	}
 	if w := a.Wishes; w != state.NoWishes {
 		snap.scratch.Wishes = &wishes{
@@ -166,12 +167,13 @@ func (snap *Snapshot) add(a *state.App) {
 }
 
 func (snap *Snapshot) closeBlock() {
-	snap.blocks = append(snap.blocks, bytes.Clone(s2.Encode(nil, snap.open.Bytes())))
+	snap.packed = s2.Encode(snap.packed[:cap(snap.packed)], snap.open.Bytes())
+	snap.blocks = append(snap.blocks, bytes.Clone(snap.packed))
 	snap.open.Reset()
 }
 
-func (snap *Snapshot) saveDemand(d *state.Demand) demand {
-	saved := demand{ID: d.ID, Unsized: d.Size == nil, Count: d.Count, Matched: d.Matched, Payload: snap.savePayload(d.Payload), Waiter: saveWaiter(d)}
+func (snap *Snapshot) saveDemand(d *state.Demand, parts []part) demand {
+	saved := demand{Parts: parts, ID: d.ID, Unsized: d.Size == nil, Count: d.Count, Matched: d.Matched, Payload: snap.savePayload(d.Payload), Waiter: saveWaiter(d)}
 	if d.Size != nil {
 		saved.Size = d.Size.Vector
 	}
@@ -227,7 +229,7 @@ func (snap *Snapshot) saveLife(a *state.App) *life {
 		}
 	}
 	for d := range a.DemandsFrom(1) {
-		saved.Demands = append(saved.Demands, snap.saveDemand(d))
+		saved.Demands = append(saved.Demands, snap.saveDemand(d, nil))
 	}
 	for _, c := range a.Containers() {
 		kept := container{

@@ -16,33 +16,45 @@ type Estimate struct {
 // firstGuess is what is expected of work with no limit and no history.
 const firstGuess = time.Hour
 
-// Usual is how long an account's work usually runs, or 0 if that is not known.
-type Usual time.Duration
+// Usual is how long an account's work runs, or zeros if that is not known. The median keeps one job that fails at
+// once from misleading.
+type Usual struct{ median, longest time.Duration }
 
-// Usual returns the median of the known runs, so that one job that fails at once misleads nobody.
+// Usual sums up the known runs.
 func (e Estimate) Usual() Usual {
 	known := e.Runs[:]
 	if i := slices.Index(known, 0); i >= 0 {
 		known = known[:max(i, 1)]
 	}
 	slices.Sort(known)
-	return Usual(known[len(known)/2])
+	return Usual{known[len(known)/2], known[len(known)-1]}
 }
 
-// generous is how many times the usual run time a limit may be, and still be believed.
-const generous = 100
+// A limit says more about one job than the history does, unless it is far too generous: so many times the median.
+// Backfill believes more than the order of turns does, since there too short a guess leaves nodes idle.
+const generousToPass, generousInTurn = 100, 10
 
 // Expects returns how long work with a limit, which may be 0 for none, should run. It never falls as the limit rises.
 func (u Usual) Expects(limit time.Duration) time.Duration {
+	return u.believing(limit, max(times(u.median, generousToPass), times(u.longest, 2)))
+}
+
+// likely is Expects for the order of turns.
+func (u Usual) likely(limit time.Duration) time.Duration {
+	return u.believing(limit, times(u.median, generousInTurn))
+}
+
+func (u Usual) believing(limit, most time.Duration) time.Duration {
 	switch {
-	case u == 0:
+	case u.median == 0:
 		return cmp.Or(limit, firstGuess)
 	case limit == 0:
-		return time.Duration(u)
+		return u.median
 	}
-	// A limit says more about one job than the history does, unless it is far too generous.
-	return min(limit, generous*min(time.Duration(u), Never/generous))
+	return min(limit, most)
 }
+
+func times(d, n time.Duration) time.Duration { return n * min(d, Never/n) }
 
 // Expected returns how long an attempt that starts now should run.
 func (a *App) Expected() time.Duration { return a.Account.Estimate.Usual().Expects(a.MaxRuntime()) }

@@ -89,6 +89,12 @@ func (s *State) Age(d *Demand) time.Duration {
 	return s.Now
 }
 
+// Due returns the service time from which a demand is overdue.
+func (s *State) Due(d *Demand) time.Duration { return Later(s.Age(d), d.App.Policy().OvertakeLimit) }
+
+// Overdue reports whether a demand has waited for its overtake_limit.
+func (s *State) Overdue(d *Demand) bool { return s.Due(d) <= s.Now }
+
 // Parked returns why a demand takes no turn whatever room there is, or "".
 func (s *State) Parked(d *Demand) events.Reason {
 	app := d.App
@@ -112,7 +118,7 @@ func (e editor) wait(d *Demand, reason events.Reason) {
 		d.Waiter = &Waiter{Since: e.Now}
 		if e.learnSize(d) {
 			_, fraction := shares.Dominant(d.Size.Vector, e.Capacity)
-			seconds := uint64(e.app.Expected() / time.Second)
+			seconds := uint64(e.app.Account.Estimate.Usual().likely(e.app.MaxRuntime()) / time.Second)
 			// In parts of 2^24, which tells a core from its neighbour in a million and leaves room for the rest.
 			d.Waiter.Work = min(max(fraction>>16, 1)*uint64(d.Gap()), 1<<36) * min(max(seconds, 1), 1<<27)
 		} else {
