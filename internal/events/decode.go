@@ -65,13 +65,9 @@ var senderRoles = map[Kind]string{
 
 // DecodeInput decodes an entry of the log. It never fails: the data of a bad entry is a *Malformed,
 // which depends on the message alone. The result shares no memory with m.Data, but its resources may be
-// those of other inputs too.
+// those of other inputs too, and must not be changed.
 func (ns Namespace) DecodeInput(seq uint64, at time.Time, m Message) *Input {
-	return ns.decodeInput(seq, at, m, true)
-}
-
-func (ns Namespace) decodeInput(seq uint64, at time.Time, m Message, quickly bool) *Input {
-	e := openEnvelope(m, quickly)
+	e := openEnvelope(m, true)
 	defer e.close()
 	kind, sender, _ := ns.ParseInput(m.Subject)
 	in := &Input{Seq: seq, Time: at, Subject: m.Subject, Sender: sender, Trace: e.trace()}
@@ -97,11 +93,7 @@ func (ns Namespace) decodeInput(seq uint64, at time.Time, m Message, quickly boo
 // DecodeHeartbeat decodes a node.heartbeat. Its error is a *Malformed. The result shares no memory
 // with m.Data, but its resources may be those of other heartbeats too, and must not be changed.
 func (ns Namespace) DecodeHeartbeat(m Message) (*Heartbeat, error) {
-	return ns.decodeHeartbeat(m, true)
-}
-
-func (ns Namespace) decodeHeartbeat(m Message, quickly bool) (*Heartbeat, error) {
-	e := openEnvelope(m, quickly)
+	e := openEnvelope(m, true)
 	defer e.close()
 	d, fault := ns.decodeData(m, e)
 	if fault != nil {
@@ -139,12 +131,6 @@ func (ns Namespace) decodeData(m Message, e *envelope) (decoded, *Malformed) {
 			quoted(m.Subject), ns.Input(kind, "<"+role+">"), role, identityRule)
 	case e.data == nil:
 		return decoded{}, malformed(ReasonMalformed, "data", "the event has no data")
-	}
-	if e.wire == nil && e.quickly { // the data is the whole body, or came before the type
-		e.wire = t.newWire()
-		if !e.quick.decodeAll(e.data, e.wire) {
-			e.wire = nil
-		}
 	}
 	if e.wire == nil {
 		e.wire = t.newWire()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/cloudevents/sdk-go/v2/types"
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -26,17 +27,16 @@ type envelope struct {
 	time       time.Time  // as the SDK parsed it
 	eventType  *inputType // nil if it is unknown, or has not been read
 	fault      *Malformed
-	// wire is the data, if the quick decoder has read it.
-	wire    wireData
-	quickly bool // the quick decoder is in use, and has not given up
+	// wire is the data, if it could be decoded in the same pass as the attributes.
+	wire wireData
 
 	// Space that is reused from one event to the next.
-	quick   quickDecoder
-	decoder jsontext.Decoder
-	body    bytes.Buffer
-	headers []header
-	quoted  []byte
-	context event.EventContextV1
+	decoder      jsontext.Decoder
+	body         bytes.Buffer
+	headers      []header
+	quoted       []byte
+	context      event.EventContextV1
+	sharingSizes json.Options // for the data
 
 	// The last source, and what the SDK made of it. Most events have the same as the one before.
 	source    string
@@ -49,14 +49,15 @@ type attribute struct {
 	text  []byte // of a string; nil for any other value
 }
 
-var envelopes = sync.Pool{New: func() any { return new(envelope) }}
+var envelopes = sync.Pool{New: func() any { return &envelope{sharingSizes: new(recentSizes).options()} }}
 
 // openEnvelope reads a message. Whatever its fault, the attributes that could be read are there.
 //
-// With quickly it first tries the quick decoder, which decodes the data on the way where it can.
-func openEnvelope(m Message, quickly bool) *envelope {
+// With onePass it decodes the data on the way where it can, which saves reading it twice. An error there
+// leaves the rest of the message unread, so a faulty message is read again without.
+func openEnvelope(m Message, onePass bool) *envelope {
 	e := envelopes.Get().(*envelope)
-	if e.read(m, quickly); quickly && (e.fault != nil || e.quick.gaveUp) {
+	if e.read(m, onePass); e.fault != nil && onePass {
 		e.read(m, false)
 	}
 	if e.fault == nil {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -25,12 +26,11 @@ type header struct{ name, value string }
 
 // read collects the attributes and data of a message. The content type alone cannot tell its mode,
 // because the Go SDK and the NATS binding's own example send structured events with no header at all.
-func (e *envelope) read(m Message, quickly bool) {
+func (e *envelope) read(m Message, onePass bool) {
 	e.attributes, e.data, e.base64, e.fault, e.wire = e.attributes[:0], nil, false, nil, nil
-	e.time, e.eventType, e.quickly = time.Time{}, nil, quickly
+	e.time, e.eventType = time.Time{}, nil
 	contentType, binary := e.collectHeaders(m.Header)
 	body := bytes.TrimPrefix(m.Data, []byte("\ufeff"))
-	e.quick.reset(body)
 	switch media := mediaType(contentType); {
 	case strings.HasPrefix(media, "application/cloudevents-batch"):
 		e.refuse("", batchRefusal)
@@ -38,10 +38,8 @@ func (e *envelope) read(m Message, quickly bool) {
 		e.refuse("", "event format %s is not supported: use %s", quoted(media), event.ApplicationCloudEventsJSON)
 	case binary && !strings.HasPrefix(media, "application/cloudevents"):
 		e.readBinary(contentType, body)
-	case quickly:
-		e.readQuickly()
 	default:
-		e.readStructured(body)
+		e.readStructured(body, onePass)
 	}
 }
 
@@ -130,26 +128,7 @@ func decodeHeaderValue(value string) string {
 // lenient leaves repeated names and bad UTF-8 to later checks, which can name the field at fault.
 var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
 
-// readQuickly is readStructured for an event without fault.
-func (e *envelope) readQuickly() {
-	d := &e.quick
-	for more := d.open('{', '}'); more; more = d.more('}') {
-		name := d.name()
-		if t := e.eventType; string(name) == "data" && d.peek() == '{' && t != nil && t.allows(len(d.text)) {
-			start := d.at
-			e.wire = t.newWire()
-			d.decode(e.wire)
-			e.setData(d.text[start:d.at], false)
-		} else if value := d.value(); !d.gaveUp {
-			e.addMember(name, value)
-		}
-	}
-	if !d.finished() {
-		d.giveUp()
-	}
-}
-
-func (e *envelope) readStructured(body []byte) {
+func (e *envelope) readStructured(body []byte, onePass bool) {
 	e.body = *bytes.NewBuffer(body)
 	e.decoder.Reset(&e.body, lenient...)
 	switch e.decoder.PeekKind() {
@@ -161,7 +140,7 @@ func (e *envelope) readStructured(body []byte) {
 		e.refuse("", "not a CloudEvent: send a JSON object with specversion, id, source, type and data, or the data alone under ce- headers that include ce-specversion")
 		return
 	}
-	if err := e.readMembers(body); err != nil {
+	if err := e.readMembers(body, onePass); err != nil {
 		// Broken JSON comes before any fault that it caused on the way.
 		e.fault = syntaxFault("the event", err)
 	} else if _, err := e.decoder.ReadToken(); !errors.Is(err, io.EOF) {
@@ -169,7 +148,7 @@ func (e *envelope) readStructured(body []byte) {
 	}
 }
 
-func (e *envelope) readMembers(body []byte) error {
+func (e *envelope) readMembers(body []byte, onePass bool) error {
 	next := func() ([]byte, error) {
 		value, err := e.decoder.ReadValue() // only valid until the next read, unlike the body
 		end := int(e.decoder.InputOffset())
@@ -183,25 +162,33 @@ func (e *envelope) readMembers(body []byte) error {
 		if err != nil {
 			return err
 		}
+		name = unquote(name)
+		if onePass && string(name) == "data" && e.decoder.PeekKind() == '{' {
+			if t := e.eventType; t != nil && t.allows(len(body)) {
+				start := e.decoder.InputOffset()
+				e.wire = t.newWire()
+				if err := json.UnmarshalDecode(&e.decoder, e.wire, e.sharingSizes); err != nil {
+					return err
+				}
+				e.setData(bytes.TrimLeft(body[start:e.decoder.InputOffset()], ": \t\r\n"), false)
+				continue
+			}
+		}
 		value, err := next()
 		if err != nil {
 			return err
 		}
-		e.addMember(unquote(name), value)
+		switch string(name) {
+		case "data":
+			e.setData(value, false)
+		case "data_base64":
+			e.setData(value, true)
+		default:
+			e.add(name, value)
+		}
 	}
 	_, err := e.decoder.ReadToken()
 	return err
-}
-
-func (e *envelope) addMember(name []byte, value jsontext.Value) {
-	switch string(name) {
-	case "data":
-		e.setData(value, false)
-	case "data_base64":
-		e.setData(value, true)
-	default:
-		e.add(name, value)
-	}
 }
 
 func (e *envelope) setData(value jsontext.Value, base64 bool) {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -38,9 +37,7 @@ var outputTypes = func() map[string]func() OutputData {
 
 // wireOutput is an output's JSON form.
 type wireOutput struct {
-	SpecVersion   string         `json:"specversion"`
 	ID            string         `json:"id"`
-	Source        string         `json:"source"`
 	Type          string         `json:"type"`
 	Time          time.Time      `json:"time"`
 	LogSeq        uint64         `json:"logseq,string"`
@@ -51,65 +48,40 @@ type wireOutput struct {
 	Data          wireOutputData `json:"data"`
 }
 
-// wireOutputData is an output's data. The json package leaves it raw, and the quick decoder decodes it on the way.
+// wireOutputData decodes the data in the same pass as the envelope when the type comes first, as it does
+// in what AppendOutput writes.
 type wireOutputData struct {
-	jsontext.Value
 	eventType *string
 	decoded   OutputData
+	raw       jsontext.Value
 }
 
-// readQuickly needs the type to come first, as it does in what AppendOutput writes.
-func (w *wireOutputData) readQuickly(d *quickDecoder) {
-	newData := outputTypes[*w.eventType]
-	if newData == nil {
-		d.giveUp()
-		return
+func (w *wireOutputData) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	if newData := outputTypes[*w.eventType]; newData != nil {
+		w.decoded = newData()
+		return json.UnmarshalDecode(dec, w.decoded)
 	}
-	w.decoded = newData()
-	d.decode(w.decoded)
-}
-
-// outputDecoder is the space that is reused from one output to the next.
-type outputDecoder struct {
-	quick quickDecoder
-	wire  wireOutput
-}
-
-var outputDecoders = sync.Pool{New: func() any { return &outputDecoder{quick: quickDecoder{copiesSizes: true}} }}
-
-func (d *outputDecoder) decodeQuickly(text []byte) bool {
-	d.wire = wireOutput{Data: wireOutputData{eventType: &d.wire.Type}}
-	return d.quick.decodeAll(text, &d.wire) && d.wire.Data.decoded != nil
+	return json.UnmarshalDecode(dec, &w.raw)
 }
 
 // DecodeOutput reads what AppendOutput wrote. It passes over fields that it does not know, which a later
 // release may have added. The result shares no memory with m.Data.
 func (Namespace) DecodeOutput(m Message) (*OutputEvent, error) {
-	d := outputDecoders.Get().(*outputDecoder)
-	defer outputDecoders.Put(d)
-	if d.decodeQuickly(m.Data) {
-		return d.wire.event()
-	}
-	return decodeOutputSlowly(m.Data)
-}
-
-func decodeOutputSlowly(text []byte) (*OutputEvent, error) {
 	var w wireOutput
-	if err := json.Unmarshal(text, &w); err != nil {
+	w.Data.eventType = &w.Type
+	if err := json.Unmarshal(m.Data, &w); err != nil {
 		return nil, fmt.Errorf("decode output: %w", err)
 	}
-	newData := outputTypes[w.Type]
-	if newData == nil {
-		return nil, fmt.Errorf("decode output: unknown type %s", quoted(w.Type))
+	if w.Data.decoded == nil {
+		newData := outputTypes[w.Type]
+		if newData == nil {
+			return nil, fmt.Errorf("decode output: unknown type %s", quoted(w.Type))
+		}
+		w.Data.decoded = newData()
+		if err := json.Unmarshal(w.Data.raw, w.Data.decoded); err != nil {
+			return nil, fmt.Errorf("decode data of output %s: %w", quoted(w.ID), err)
+		}
 	}
-	w.Data.decoded = newData()
-	if err := json.Unmarshal(w.Data.Value, w.Data.decoded); err != nil {
-		return nil, fmt.Errorf("decode data of output %s: %w", quoted(w.ID), err)
-	}
-	return w.event()
-}
-
-func (w *wireOutput) event() (*OutputEvent, error) {
 	_, position, _ := strings.Cut(w.ID, "-")
 	index, err := strconv.Atoi(position)
 	if err != nil {

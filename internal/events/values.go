@@ -93,19 +93,6 @@ func (p *Plan) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	})
 }
 
-func (p *Plan) readQuickly(d *quickDecoder) {
-	ahead := d.scanner
-	if d.skip(); d.gaveUp { // which finds a repeated name
-		return
-	}
-	for more := ahead.open('{', '}'); more; more = ahead.more('}') {
-		*p = append(*p, Planned{string(ahead.name()), int32(ahead.integer(32))})
-	}
-	if ahead.gaveUp {
-		d.giveUp()
-	}
-}
-
 // readMembers walks an object in order. It is for readValue to read each member's value.
 func readMembers(dec *jsontext.Decoder, readValue func(name string) error) error {
 	open, err := dec.ReadToken()
