@@ -96,6 +96,9 @@ func (r *Reader) receiveDirect(ctx context.Context) error {
 			if !ok || entry.Seq != r.next && r.filter == "" {
 				return nil
 			}
+			if r.buffer == nil {
+				r.buffer = make([]Entry, 0, min(pending+1, directMessages))
+			}
 			r.pending = pending
 			r.accept(entry)
 		}

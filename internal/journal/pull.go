@@ -142,6 +142,9 @@ func (r *Reader) receive(msg *nats.Msg) (idle bool, err error) {
 		c.reply = ""
 	}
 	r.pending = meta.NumPending
+	if r.buffer == nil {
+		r.buffer = make([]Entry, 0, 1+len(c.messages))
+	}
 	r.accept(Entry{meta.Sequence.Stream, meta.Timestamp.UTC(), events.Message{Subject: msg.Subject, Header: msg.Header, Data: msg.Data}})
 	return false, nil
 }

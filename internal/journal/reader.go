@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"unicode/utf8"
 )
 
@@ -74,7 +73,7 @@ func (r *Reader) Next(ctx context.Context, limit int) ([]Entry, error) {
 	}
 	n := min(limit, len(r.buffer))
 	entries := r.buffer[:n:n]
-	if r.buffer = r.buffer[n:]; len(r.buffer) == 0 && r.pending == 0 {
+	if r.buffer = r.buffer[n:]; len(r.buffer) == 0 {
 		r.buffer = nil
 	}
 	for i := range entries {
@@ -117,9 +116,6 @@ func (r *Reader) accept(e Entry) {
 	default:
 		if !utf8.ValidString(e.Subject) { // a get, whose answer is JSON, can only show it this way
 			e.Subject = string([]rune(e.Subject))
-		}
-		if len(r.buffer) == cap(r.buffer) { // append would grow a large buffer by only a quarter at a time
-			r.buffer = slices.Grow(r.buffer, max(len(r.buffer), int(min(r.pending, directMessages))))
 		}
 		r.next, r.lastNanos = e.Seq+1, e.Time.UnixNano()
 		r.buffered, r.buffer = r.buffered+len(e.Data), append(r.buffer, e)
