@@ -55,6 +55,12 @@ var written = []struct {
 	{28, record{1: "t", 2: "a", 3: 7}, &Stopped{Demand: demand}},
 	{29, record{1: "t", 2: "a", 3: 7, 4: 60, 5: "m"}, &Failed{Demand: demand, RetryAt: 60, Message: "m"}},
 	{30, record{1: "t", 2: "a", 3: 7, 4: record{1: "t", 2: "b"}}, &Yielded{Demand: demand, To: Demand{Tenant: "t", App: "b"}}},
+	{31, record{1: 60, 2: 9}, &Restored{Time: 60, Through: 9}},
+	{32, record{1: "t", 2: "a", 3: 7, 4: "s", 5: 2}, &Recalled{Demand: demand, Subcluster: "s", Failures: 2}},
+	{
+		33, record{1: "t", 2: "a", 3: 7, 4: "s", 5: "w", 6: 2, 7: "failed", 8: 42, 9: "m"},
+		&EndRecalled{Demand: demand, Subcluster: "s", Set: "w", Attempt: 2, Outcome: events.OutcomeFailed, ExitCode: new(int32(42)), Message: "m"},
+	},
 }
 
 func readWritten(t *testing.T) {
