@@ -9,15 +9,12 @@ import (
 // Never stands for the word "never" where a duration is expected.
 const Never = time.Duration(-1)
 
-// ParseDuration reads a duration as a config writes it.
-func ParseDuration(text string) (time.Duration, error) { return textfile.ParseDuration(text) }
-
 func (v value) duration() (time.Duration, error) {
 	text, err := v.text(textfile.DurationHint)
 	if err != nil {
 		return 0, err
 	}
-	d, err := ParseDuration(text)
+	d, err := textfile.ParseDuration(text)
 	if err != nil {
 		return 0, v.errorf("%v", err)
 	}
