@@ -15,11 +15,11 @@ import (
 	"github.com/go-json-experiment/json"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/heddle-io/heddle/internal/config"
 	"github.com/heddle-io/heddle/internal/events"
 	"github.com/heddle-io/heddle/internal/events/eventstest"
 	"github.com/heddle-io/heddle/internal/offline"
 	"github.com/heddle-io/heddle/internal/router/state"
+	"github.com/heddle-io/heddle/internal/textfile"
 )
 
 var update = flag.Bool("update", false, "rewrite what the scenario files expect")
@@ -345,7 +345,7 @@ func (s *scene) number(text string) int {
 }
 
 func (s *scene) duration(text string) time.Duration {
-	length, err := config.ParseDuration(strings.TrimPrefix(text, "-"))
+	length, err := textfile.ParseDuration(strings.TrimPrefix(text, "-"))
 	if s.must(err); text[0] == '-' {
 		return -length
 	}
