@@ -70,7 +70,11 @@ func (t *step) serveNext() {
 		return
 	}
 	promised := *d.Promised()
-	started := t.serve(d)
+	var started resources.Vector
+	if promised.Room != nil {
+		started = rules.Whole(d)
+	}
+	t.serve(d)
 	if t.state.Stale {
 		return
 	}
@@ -78,28 +82,35 @@ func (t *step) serveNext() {
 	if promised.Quota != nil {
 		t.reserveAll(rules.ReserveQuota)
 	}
-	for promised.Room != nil && !t.full() {
-		next, reserved := rules.Successor(t.state, t.backlog, promised.Room.Pool, started)
-		if reserved != nil {
-			t.fact(reserved)
-		}
-		if reserved != nil || next == nil {
-			break
-		}
-		started = t.serve(next)
+	if promised.Room != nil {
+		t.handOn(promised.Room.Pool, started)
 	}
 }
 
-// serve places waiting work that fits, and returns what that needed at once.
-func (t *step) serve(d *state.Demand) resources.Vector {
-	needed := rules.Whole(d)
+// handOn serves the overdue work that is next in a pool and fits, and keeps the pool for the first that does not.
+func (t *step) handOn(pool *state.Pool, started resources.Vector) {
+	for !t.full() {
+		next, reserved := rules.Successor(t.state, t.backlog, pool, started)
+		switch {
+		case next == nil:
+			return
+		case reserved != nil:
+			t.fact(reserved)
+			return
+		}
+		started = rules.Whole(next)
+		t.serve(next)
+	}
+}
+
+// serve places waiting work that fits.
+func (t *step) serve(d *state.Demand) {
 	t.merging.stop() // its requests merge with no others, since the same demand may be served again
 	t.decide(d)
 	t.merging.stop()
 	if d.ID == 0 {
 		t.lineUpAsks(d.App)
 	}
-	return needed
 }
 
 // vet accepts or rejects an ask.

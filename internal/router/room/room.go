@@ -110,21 +110,21 @@ func (r *Room) catchUp() {
 
 func (r *Room) rebin() {
 	for _, n := range r.stale {
-		var few, more [8]int64
-		free, spare := clip(few[:0], n.free), resources.Vector(more[:0])
-		for i := 0; i < len(free) && n.keep != nil; i++ {
-			spare = append(spare, max(free[i]-max(n.keep.At(i), 0), 0))
+		var few [8]int64
+		free := clip(few[:0], n.free)
+		n.stale = false
+		n.now.move(n, r.binsOf(n), free)
+		if n.keep == nil {
+			n.spare.leave()
+			continue
 		}
-		if n.keep != nil && n.spare == nil {
+		if n.spare == nil {
 			n.spare = &bin{}
 		}
-		n.now.move(n, r.binsOf(n), free)
-		if n.keep != nil {
-			n.spare.move(n, &r.spare, spare)
-		} else {
-			n.spare.leave()
+		for i := range free {
+			free[i] = max(free[i]-max(n.keep.At(i), 0), 0)
 		}
-		n.stale = false
+		n.spare.move(n, &r.spare, free)
 	}
 	r.stale = slices.Delete(r.stale, 0, len(r.stale))
 }

@@ -14,6 +14,7 @@ func ReserveQuota(s *state.State, b *backlog.Backlog, label string) facts.Fact {
 	if !s.Shares.Limited {
 		return nil
 	}
+	var reserved *facts.QuotaReserved
 	rounding := s.MostRounding()
 	d := b.First(backlog.Search{
 		Label: label, Among: s.Standings.All, Oldest: true,
@@ -24,13 +25,15 @@ func ReserveQuota(s *state.State, b *backlog.Backlog, label string) facts.Fact {
 			return mightUse(s, scope, need, among)
 		},
 		Accept: func(d *state.Demand, _ state.Set) bool {
-			return d.Promised().Quota == nil && quotaFor(s, d, nil) != nil
+			if d.Promised().Quota == nil {
+				reserved = quotaFor(s, d, nil)
+			}
+			return reserved != nil
 		},
 	})
 	if d == nil {
 		return nil
 	}
-	reserved := quotaFor(s, d, nil)
 	entry := s.Shares.Entry(s.Config.Policies[reserved.Entry])
 	// As with room, it waits while others under the same quota use less.
 	first := b.First(backlog.Search{

@@ -144,11 +144,14 @@ func (s *State) indexWeights(table config.Weights) *Weights {
 	for i, sub := range s.Subclusters {
 		weights.Of[i] = table[sub.Name]
 		if table == nil {
-			weights.Of[i], s.even = 1, weights
+			weights.Of[i] = 1
 		}
 		if weights.Of[i] > 0 {
 			weights.Positive.Add(i)
 		}
+	}
+	if table == nil {
+		s.even = weights
 	}
 	return weights
 }
