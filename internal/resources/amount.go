@@ -242,6 +242,9 @@ func (a Amount) In(own Unit, round Rounding) (int64, error) {
 	return value, err
 }
 
+// Float returns the number, in the amount's own unit, for sums that need not be exact.
+func (a Amount) Float() float64 { return float64(a.Value) / math.Pow10(int(a.Decimals)) }
+
 // Exact is In without rounding or overflow.
 func (a Amount) Exact(own Unit) *big.Rat {
 	from, _ := cmp.Or(a.Unit, own).size() // units are checked when they are read

@@ -3,7 +3,6 @@ package telemetry
 import (
 	"context"
 	"errors"
-	"math"
 	"slices"
 	"time"
 
@@ -51,16 +50,12 @@ type amounts struct {
 func (a amounts) observe(o metric.Observer, owner string, types, values resources.Resource) {
 	for _, kind := range types {
 		amount, _ := values.Get(kind.Name)
-		a.observeOne(o, owner, kind.Name, number(amount))
+		a.observeOne(o, owner, kind.Name, amount.Float())
 	}
 }
 
 func (a amounts) observeOne(o metric.Observer, owner, resource string, value float64) {
 	o.ObserveFloat64(a.observable, value, metric.WithAttributes(attribute.String(a.ownerKey, owner), attribute.String("resource", resource)))
-}
-
-func number(amount resources.Amount) float64 {
-	return float64(amount.Value) / math.Pow10(int(amount.Decimals))
 }
 
 // instruments lists every metric but the histograms. Prometheus sees underscores for dots, the unit
@@ -222,7 +217,7 @@ func (i *instruments) observeEntries(o metric.Observer, status *events.Status) {
 	for _, q := range status.Queues {
 		for entry := q.Entry; entry != "" && q.Waiting > 0; entry = parents[entry] {
 			for _, amount := range q.Wanted {
-				wanted[labels{entry, amount.Name}] += number(amount)
+				wanted[labels{entry, amount.Name}] += amount.Float()
 			}
 		}
 	}

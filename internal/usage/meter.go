@@ -3,7 +3,6 @@ package usage
 import (
 	"cmp"
 	"maps"
-	"math"
 	"time"
 
 	"github.com/heddle-io/heddle/internal/events"
@@ -122,7 +121,7 @@ func (m *meter) quantity(amount resources.Amount) float64 {
 	if amount.Name == resources.Memory {
 		amount.Unit = cmp.Or(amount.Unit, resources.MemoryUnit)
 	}
-	return float64(amount.Value) / math.Pow10(int(amount.Decimals)) * amount.Unit.Size() / unit.Size()
+	return amount.Float() * amount.Unit.Size() / unit.Size()
 }
 
 // follow takes one event, as decode gives it.
